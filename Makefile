@@ -1,0 +1,52 @@
+# PHP_CONFIG names the PHP to build for, such as php-config8.4. The default is the one on the PATH.
+ifdef PHP_CONFIG
+export PHP_CONFIG
+export PHP := $(shell $(PHP_CONFIG) --php-binary)
+endif
+
+OTHER_SERVERS := redis-server=6.2 redis-server=8.8 valkey-server=9.1
+
+.PHONY: build demo lint test test-rust test-php test-all test-servers test-newest-php bench
+.NOTPARALLEL:
+
+build: packages-build
+	cargo build --release --locked
+
+demo: packages-demo build
+	@scripts/demo
+
+lint: packages-test
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	scripts/lint-php
+
+test: lint test-rust test-php
+
+test-rust: packages-test
+	cargo test --locked --no-default-features
+
+test-php: packages-test build
+	scripts/phpunit
+
+test-all: test test-servers test-newest-php
+
+test-servers: packages-test build
+	set -e; for server in $(OTHER_SERVERS); do \
+		folder=$$(scripts/conda-program $$server); \
+		export REDIS_SERVER=$$folder/$${server%=*}; \
+		$$REDIS_SERVER --version; \
+		cargo test --locked --no-default-features; \
+		scripts/phpunit tests/php/Extension tests/php/Faults; \
+	done
+
+test-newest-php: packages-test
+	set -e; folder=$$(scripts/conda-program php=8.5); \
+	export PHP=$$folder/php PHP_CONFIG=$$folder/php-config CARGO_TARGET_DIR=$(CURDIR)/target/php-8.5 SUITE=forky; \
+	cargo build --release --locked; \
+	scripts/phpunit
+
+bench: packages-test build
+	LIBRARIES=$$(scripts/libraries) scripts/php tests/bench/run.php $(ARGS)
+
+packages-%:
+	@scripts/system-packages $*

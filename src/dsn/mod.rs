@@ -25,7 +25,6 @@ pub enum OnFailure {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each store")]
 pub enum Target {
     Memory,
     Shared(PathOrName),

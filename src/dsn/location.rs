@@ -181,7 +181,9 @@ fn address(text: &[u8], default_port: u16) -> Result<Address> {
         Some(Ok(ip)) => ip.to_string(),
         None if is_name(host.as_bytes(), MAX_HOST_BYTES) => host.to_owned(),
         _ => {
-            return invalid("The DSN's host is not a name or an address; the form is user:password@host:port");
+            return invalid(
+                "The DSN's host is not a name or an address; the form is user:password@host:port",
+            );
         }
     };
     match if port.is_empty() { Some(default_port) } else { number(port.as_bytes()) } {

@@ -1,1 +1,3 @@
 //! The Redis store.
+
+pub mod client;

@@ -1,0 +1,165 @@
+//! Commands out and replies in, over a socket with or without TLS. After any error it must be dropped.
+
+use std::io::{self, ErrorKind, Read, Write};
+
+use redis::{Cmd, Value};
+use rustix::event::PollFd;
+use rustls::ClientConnection;
+
+use super::reply;
+use super::socket::{self, Socket};
+use crate::time::{Micros, uptime};
+
+const BUFFER_BYTES: usize = 16 * 1024;
+/// Calls closer together than this skip the system call that looks for a closed connection.
+const PAUSE: Micros = 10;
+
+pub struct Connection {
+    socket: Socket,
+    tls: Option<Box<ClientConnection>>,
+    /// How long a read may block.
+    patience: Micros,
+    outbox: Vec<u8>,
+    sent: usize,
+    inbox: Vec<u8>,
+    taken: usize,
+    scratch: Box<[u8]>,
+    written_when_idle: u64,
+    /// When it was last known to work.
+    pub idle_since: Micros,
+}
+
+impl Connection {
+    pub fn new(
+        socket: Socket,
+        tls: Option<ClientConnection>,
+        timeout: Micros,
+        until: Micros,
+    ) -> io::Result<Self> {
+        // The kernel may overrun this by an eighth, so the rest of a long wait is left to `poll`.
+        let patience = timeout / 2;
+        socket.set_patience(patience)?;
+        let mut connection = Self {
+            socket,
+            tls: tls.map(Box::new),
+            patience,
+            outbox: Vec::new(),
+            sent: 0,
+            inbox: Vec::new(),
+            taken: 0,
+            scratch: vec![0; BUFFER_BYTES].into(),
+            written_when_idle: 0,
+            idle_since: 0,
+        };
+        while connection.tls.as_ref().is_some_and(|tls| tls.is_handshaking()) {
+            connection.advance(until)?;
+        }
+        connection.rest(uptime());
+        Ok(connection)
+    }
+
+    pub fn queue(&mut self, command: &Cmd) {
+        command.write_packed_command(&mut self.outbox);
+    }
+
+    /// Writes what the socket has room for.
+    pub fn send(&mut self) -> io::Result<()> {
+        let outcome = self.write();
+        if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::WouldBlock) && self.tls.is_some() {
+            // A server that refuses our certificate says so and closes.
+            self.receive(0)
+                .or_else(|error| if error.kind() == ErrorKind::InvalidData { Err(error) } else { Ok(()) })?;
+        }
+        unless_blocked(outcome)
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        while self.is_sending() {
+            let unsent = &self.outbox[self.sent..];
+            match &mut self.tls {
+                Some(tls) if tls.wants_write() => _ = tls.write_tls(&mut self.socket)?,
+                Some(tls) => self.sent += tls.writer().write(unsent)?,
+                None => self.sent += self.socket.write(unsent)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn is_sending(&self) -> bool {
+        self.sent < self.outbox.len() || self.tls.as_ref().is_some_and(|tls| tls.wants_write())
+    }
+
+    /// Reads what has come. It may wait for that, though not for as long as `spare`.
+    pub fn receive(&mut self, spare: Micros) -> io::Result<()> {
+        self.socket.patient = spare > self.patience * 3 / 2 && !self.is_sending();
+        self.inbox.drain(..std::mem::take(&mut self.taken));
+        unless_blocked(self.read())
+    }
+
+    fn read(&mut self) -> io::Result<()> {
+        let Some(tls) = &mut self.tls else {
+            let length = self.socket.read(&mut self.scratch)?;
+            self.inbox.extend_from_slice(&self.scratch[..length]);
+            return Ok(());
+        };
+        if tls.read_tls(&mut self.socket)? == 0 {
+            return Err(socket::closed());
+        }
+        tls.process_new_packets().map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?;
+        tls.reader().read_to_end(&mut self.inbox).map(drop)
+    }
+
+    pub fn take_reply(&mut self) -> io::Result<Option<Value>> {
+        Ok(reply::first(&self.inbox[self.taken..])?.map(|(reply, length)| {
+            self.taken += length;
+            reply
+        }))
+    }
+
+    pub fn interest(&self) -> PollFd<'_> {
+        self.socket.interest(self.is_sending())
+    }
+
+    /// Sends one command and waits for its reply.
+    pub fn ask(&mut self, command: &Cmd, until: Micros) -> io::Result<Value> {
+        self.queue(command);
+        loop {
+            self.advance(until)?;
+            if let Some(reply) = self.take_reply()? {
+                return if self.rest(uptime()) { Ok(reply) } else { Err(reply::garbage()) };
+            }
+        }
+    }
+
+    fn advance(&mut self, until: Micros) -> io::Result<()> {
+        self.send()?;
+        if uptime() >= until || !socket::wait(&mut [self.interest()], until)? {
+            return Err(socket::timed_out());
+        }
+        self.receive(0)
+    }
+
+    /// Ends an exchange. False if the server answered more than it was asked, so that no reply can be trusted.
+    pub fn rest(&mut self, now: Micros) -> bool {
+        let in_step = self.taken == self.inbox.len() && self.sent == self.outbox.len();
+        for buffer in [&mut self.inbox, &mut self.outbox] {
+            buffer.clear();
+            buffer.shrink_to(16 * BUFFER_BYTES);
+        }
+        (self.sent, self.taken, self.written_when_idle, self.idle_since) = (0, 0, self.socket.written, now);
+        in_step
+    }
+
+    /// Whether any of this exchange may have reached the server.
+    pub fn has_written(&self) -> bool {
+        self.socket.written != self.written_when_idle
+    }
+
+    pub fn is_usable(&self, now: Micros) -> bool {
+        now - self.idle_since < PAUSE || self.socket.is_quiet()
+    }
+}
+
+fn unless_blocked(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(()) } else { Err(error) })
+}

@@ -1,0 +1,95 @@
+//! One run's dealings with the breakers: it asks each once, and tells each once how things went.
+
+use smallvec::SmallVec;
+
+use super::Host;
+use super::breaker::Pass;
+use crate::error::Error;
+use crate::stats::Event;
+use crate::time::Micros;
+
+/// The breaker of a store with one shard, and in a Cluster that of slots with no known node.
+pub const WHOLE_STORE: usize = 0;
+
+pub struct Gate<'a> {
+    host: &'a Host<'a>,
+    pub started: Micros,
+    longest_call: Micros,
+    tickets: SmallVec<[Ticket; 1]>,
+}
+
+struct Ticket {
+    breaker: usize,
+    pass: Option<Pass>,
+    failure: Option<Error>,
+    /// The server's health was not put to the test.
+    untested: bool,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(host: &'a Host<'a>, started: Micros, longest_call: Micros) -> Self {
+        Self { host, started, longest_call, tickets: SmallVec::new() }
+    }
+
+    /// `None` if the breaker is open. `on_recovery` runs when a pass is first given by one that is not closed.
+    pub fn pass(&mut self, breaker: usize, now: Micros, on_recovery: impl FnOnce()) -> Option<Pass> {
+        if let Some(ticket) = self.ticket(breaker) {
+            return ticket.pass;
+        }
+        let pass = self.host.breakers.get(breaker).admit(now, self.longest_call);
+        if matches!(pass, Some(Pass::Doubted | Pass::Probe)) {
+            on_recovery();
+        }
+        self.tickets.push(Ticket { breaker, pass, failure: None, untested: false });
+        pass
+    }
+
+    fn ticket(&mut self, breaker: usize) -> Option<&mut Ticket> {
+        self.tickets.iter_mut().find(|ticket| ticket.breaker == breaker)
+    }
+
+    pub fn blame(&mut self, breaker: usize, error: &Error) {
+        if let Some(ticket) = self.ticket(breaker).filter(|it| !matches!(it.failure, Some(Error::Outage(_))))
+        {
+            ticket.failure = Some(error.clone());
+        }
+    }
+
+    pub fn excuse(&mut self, breaker: usize) {
+        if let Some(ticket) = self.ticket(breaker) {
+            ticket.untested = true;
+        }
+    }
+
+    /// Adds to `lines` what should be logged about the store called `name`.
+    pub fn close(&self, name: &str, now: Micros, lines: &mut Vec<String>) {
+        for ticket in &self.tickets {
+            let Some(pass) = ticket.pass else { continue };
+            let breaker = self.host.breakers.get(ticket.breaker);
+            let subject = || match ticket.breaker {
+                WHOLE_STORE => name.to_owned(),
+                shard => format!("shard {shard} of {name}"),
+            };
+            if ticket.failure.is_some() {
+                self.host.stats.count(Event::Error, 1);
+            }
+            match &ticket.failure {
+                Some(Error::Outage(cause)) => {
+                    if breaker.fail(pass, now, now - self.started) {
+                        lines
+                            .push(format!("outage started on {}, so on_failure decides: {cause}", subject()));
+                    }
+                }
+                None if !ticket.untested => {
+                    if pass == Pass::Probe {
+                        self.host.breakers.announce_change(self.started);
+                    }
+                    if breaker.succeed(pass, now) {
+                        lines.push(format!("outage ended on {}", subject()));
+                    }
+                }
+                _ => breaker.abstain(pass),
+            }
+        }
+    }
+}

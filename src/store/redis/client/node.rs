@@ -1,0 +1,157 @@
+//! One server: its address, and the connection to it once that is open and logged in.
+
+use std::io;
+use std::sync::Arc;
+
+use redis::{Cmd, FromRedisValue, Value};
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, ClientConnection};
+
+use super::connection::Connection;
+use super::refusal::Refusal;
+use super::resolver::Resolver;
+use super::socket::Socket;
+use super::{reply, tls};
+use crate::dsn::{Address, Servers};
+use crate::error::{Error, Result};
+use crate::time::{Micros, uptime};
+
+/// What opening a connection to any of a store's nodes takes.
+pub struct Dialer {
+    pub servers: Arc<Servers>,
+    /// Kept only if it is the system's authorities alone, which take long to read. The user's own files are
+    /// read for each connection, so that renewing them needs no restart.
+    tls: Option<Arc<ClientConfig>>,
+}
+
+pub struct Node {
+    pub address: Address,
+    pub connection: Option<Connection>,
+    /// 0 if it never has.
+    pub failed_at: Micros,
+    is_sentinel: bool,
+    resolver: Resolver,
+}
+
+impl Dialer {
+    pub fn new(servers: Arc<Servers>) -> Self {
+        Self { servers, tls: None }
+    }
+}
+
+impl Node {
+    pub fn new(address: Address, is_sentinel: bool) -> Self {
+        Self { address, connection: None, failed_at: 0, is_sentinel, resolver: Resolver::default() }
+    }
+
+    /// Whether a command can be sent now. A connection unused since `changed_at` is not trusted.
+    pub fn is_open(&mut self, now: Micros, changed_at: Micros) -> bool {
+        match &self.connection {
+            Some(connection) if connection.idle_since < changed_at => self.close(),
+            Some(connection) if !connection.is_usable(now) => self.connection = None,
+            _ => {}
+        }
+        self.connection.is_some()
+    }
+
+    /// The next connection looks the name up again, since it may have moved to another server.
+    pub fn close(&mut self) {
+        self.connection = None;
+        self.resolver.doubt();
+    }
+
+    pub fn open(&mut self, dialer: &mut Dialer, until: Micros) -> Result<()> {
+        if self.is_open(uptime(), 0) {
+            return Ok(());
+        }
+        let config = match (dialer.tls.take(), &dialer.servers.tls) {
+            (None, Some(files)) => Some(tls::load(files)?),
+            (config, _) => config,
+        };
+        let connection = self.dial(&dialer.servers, config.as_ref(), until);
+        dialer.tls =
+            config.filter(|_| dialer.servers.tls.as_ref().is_some_and(|files| *files == Default::default()));
+        self.connection = Some(connection.map_err(|error| self.fail(&error))?);
+        self.log_in(&dialer.servers, until).inspect_err(|_| self.connection = None)
+    }
+
+    fn dial(
+        &mut self,
+        servers: &Servers,
+        tls: Option<&Arc<ClientConfig>>,
+        until: Micros,
+    ) -> io::Result<Connection> {
+        let (host, port) = match &self.address {
+            Address::Unix(path) => {
+                return Connection::new(Socket::unix(path, until)?, None, servers.timeout, until);
+            }
+            Address::Tcp { host, port } => (host, *port),
+        };
+        let addresses = self.resolver.addresses(host, port, until)?;
+        let connect = |name: &str| {
+            let session = tls.map(|config| {
+                let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
+                ClientConnection::new(config.clone(), name).map_err(io::Error::other)
+            });
+            Connection::new(Socket::tcp(addresses, until)?, session.transpose()?, servers.timeout, until)
+        };
+        // Sentinel and Cluster announce bare addresses, while certificates often hold only the DSN's name.
+        match (connect(host), &servers.addresses[0]) {
+            (Err(error), Address::Tcp { host: named, .. })
+                if tls::is_wrong_name(&error) && !servers.addresses.contains(&self.address) =>
+            {
+                connect(named).map_err(|_| error)
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn log_in(&mut self, servers: &Servers, until: Micros) -> Result<()> {
+        let (username, password, database) = match self.is_sentinel {
+            true => (&None, &servers.sentinel_password, 0),
+            false => (&servers.username, &servers.password, servers.database),
+        };
+        if username.is_some() || password.is_some() {
+            let mut login = redis::cmd("AUTH");
+            login.arg(username.as_ref().map(|name| &name.0[..]));
+            login.arg(password.as_ref().map_or(&[][..], |password| &password.0));
+            match self.ask(&login, until)? {
+                Value::Okay => {}
+                Value::ServerError(error) => return Err(Refusal::of_login(&error, &self.address)),
+                _ => return Err(self.fail(&reply::garbage())),
+            }
+        }
+        if database != 0 {
+            self.query::<()>(redis::cmd("SELECT").arg(database), until)?;
+        }
+        Ok(())
+    }
+
+    /// The reply, even if it is an error. The node must be open.
+    pub fn ask(&mut self, command: &Cmd, until: Micros) -> Result<Value> {
+        let reply = self.connection.as_mut().expect("the node is open").ask(command, until);
+        reply.map_err(|error| self.fail(&error))
+    }
+
+    pub fn query<T: FromRedisValue>(&mut self, command: &Cmd, until: Micros) -> Result<T> {
+        match self.ask(command, until)? {
+            Value::ServerError(error) => {
+                Err(Refusal::of(&error, &self.address).into_error(&error, &self.address))
+            }
+            reply => T::from_redis_value(reply).map_err(|_| self.fail(&reply::garbage())),
+        }
+    }
+
+    /// Drops the connection, on which a late reply could reach the wrong call.
+    pub fn fail(&mut self, error: &io::Error) -> Error {
+        self.close();
+        self.failed_at = uptime();
+        let address = &self.address;
+        match tls::advice(error) {
+            Some(advice) => {
+                Error::Configuration(format!("TLS with Redis at {address} failed: {error}; {advice}"))
+            }
+            None => Error::Outage(format!("Redis at {address} failed: {error}")),
+        }
+    }
+}

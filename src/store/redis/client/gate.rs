@@ -4,12 +4,15 @@ use smallvec::SmallVec;
 
 use super::Host;
 use super::breaker::Pass;
+use super::routes::Routes;
+use crate::dsn::Topology;
 use crate::error::Error;
 use crate::stats::Event;
 use crate::time::Micros;
 
-/// The breaker of a store with one shard, and in a Cluster that of slots with no known node.
-pub const WHOLE_STORE: usize = 0;
+/// The breaker for calls with no known node. Shards count from 1, so that workers which know their
+/// primary go on while others cannot find it.
+pub const DISCOVERY: usize = 0;
 
 pub struct Gate<'a> {
     host: &'a Host<'a>,
@@ -61,14 +64,16 @@ impl<'a> Gate<'a> {
         }
     }
 
-    /// Adds to `lines` what should be logged about the store called `name`.
-    pub fn close(&self, name: &str, now: Micros, lines: &mut Vec<String>) {
+    /// Adds to `lines` what should be logged.
+    pub fn close(&self, routes: &Routes, now: Micros, lines: &mut Vec<String>) {
+        let name = &routes.name;
         for ticket in &self.tickets {
             let Some(pass) = ticket.pass else { continue };
             let breaker = self.host.breakers.get(ticket.breaker);
             let subject = || match ticket.breaker {
-                WHOLE_STORE => name.to_owned(),
-                shard => format!("shard {shard} of {name}"),
+                DISCOVERY => format!("the search for a primary of {name}"),
+                shard if *routes.topology() == Topology::Cluster => format!("shard {shard} of {name}"),
+                _ => name.clone(),
             };
             if ticket.failure.is_some() {
                 self.host.stats.count(Event::Error, 1);
@@ -76,8 +81,10 @@ impl<'a> Gate<'a> {
             match &ticket.failure {
                 Some(Error::Outage(cause)) => {
                     if breaker.fail(pass, now, now - self.started) {
-                        lines
-                            .push(format!("outage started on {}, so on_failure decides: {cause}", subject()));
+                        lines.push(format!(
+                            "outage started for {}, so on_failure decides: {cause}",
+                            subject()
+                        ));
                     }
                 }
                 None if !ticket.untested => {
@@ -85,7 +92,7 @@ impl<'a> Gate<'a> {
                         self.host.breakers.announce_change(self.started);
                     }
                     if breaker.succeed(pass, now) {
-                        lines.push(format!("outage ended on {}", subject()));
+                        lines.push(format!("outage ended for {}", subject()));
                     }
                 }
                 _ => breaker.abstain(pass),

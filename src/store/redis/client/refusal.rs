@@ -24,7 +24,7 @@ pub enum Refusal {
     Unavailable,
 }
 
-const PASSWORD: &str = "check the username and password";
+const PASSWORD: &str = "check the username and password, or for a sentinel \"sentinel_password\"";
 const ACL: &str = "its ACL must allow the user this command and these keys";
 pub const USE_CLUSTER: &str = "it is a Cluster node, so use redis+cluster://";
 

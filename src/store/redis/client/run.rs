@@ -7,7 +7,7 @@ use redis::{ServerError, Value};
 use smallvec::SmallVec;
 
 use super::exchange::{Leg, connection, exchange};
-use super::gate::{Gate, WHOLE_STORE};
+use super::gate::{DISCOVERY, Gate};
 use super::refusal::{Refusal, USE_CLUSTER};
 use super::routes::Routes;
 use super::{Call, Deadline, Host, Script, reply, socket};
@@ -60,7 +60,7 @@ impl<'a> Run<'a> {
         let tasks = calls.iter().map(|call| Task {
             call,
             answer: None,
-            breaker: WHOLE_STORE,
+            breaker: DISCOVERY,
             node: None,
             redirect: None,
             migrates: false,
@@ -83,7 +83,7 @@ impl<'a> Run<'a> {
                 self.pause(round);
             }
         }
-        self.gate.close(&self.routes.name, self.now, lines);
+        self.gate.close(self.routes, self.now, lines);
         self.tasks.iter_mut().map(|task| task.answer.take().expect("every call has ended")).collect()
     }
 
@@ -96,8 +96,7 @@ impl<'a> Run<'a> {
                 task.redirect.as_ref().and_then(|to| routes.shard_at(to)).or(routes.shard_of(task.call.slot));
             task.node =
                 task.redirect.as_ref().map(|to| routes.node_at(to)).or(shard.map(|it| routes.shards[it]));
-            task.breaker =
-                shard.filter(|_| *routes.topology() == Topology::Cluster).map_or(WHOLE_STORE, |it| it + 1);
+            task.breaker = shard.map_or(DISCOVERY, |it| it + 1);
             let pass = self
                 .gate
                 .pass(task.breaker, self.now, || (routes.doubted, task.tests_writing) = (true, true));

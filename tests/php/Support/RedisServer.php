@@ -79,6 +79,15 @@ final class RedisServer
         return preg_match("/^$field:(.*)\r$/m", $this->call('INFO', 'everything'), $match) ? $match[1] : null;
     }
 
+    /** How often the server read from a client while the work ran: its round trips, if each was small. */
+    public function readsDuring(callable $work): int
+    {
+        $before = $this->info('total_reads_processed');
+        $work();
+
+        return $this->info('total_reads_processed') - $before - 1;
+    }
+
     public function start(): void
     {
         $program = getenv('REDIS_SERVER') ?: 'redis-server';

@@ -52,10 +52,10 @@ final class Script
         return array_map(fn ($script) => $script->result(), $scripts);
     }
 
-    /** Variables under which a child PHP has its usual extensions but not ours. */
-    public static function envWithoutExtension(): array
+    /** A wrapper under which a child PHP has its usual extensions but not ours. */
+    public static function withoutExtension(): array
     {
-        return ['PHP_INI_SCAN_DIR' => explode(':', getenv('PHP_INI_SCAN_DIR'))[0]];
+        return ['env', 'PHP_INI_SCAN_DIR=' . explode(':', getenv('PHP_INI_SCAN_DIR'))[0]];
     }
 
     /** Waits for the end, and gives what the code returned. Throws if it failed. */

@@ -10,7 +10,7 @@ final class Stores
     /** Stores that processes share. */
     public static function real(): array
     {
-        return ['shm' => ['shm'], 'redis' => ['redis']];
+        return ['shm' => ['shm'], 'redis' => ['redis'], 'cluster' => ['cluster']];
     }
 
     public static function all(): array
@@ -20,12 +20,13 @@ final class Stores
 
     public static function dsn(string $store, array $options = []): string
     {
-        $prefix = ['prefix' => bin2hex(random_bytes(4)) . ':'];
+        $remote = $options + ['prefix' => bin2hex(random_bytes(4)) . ':', 'timeout' => 10, 'connect_timeout' => 10];
 
         return match ($store) {
             'memory' => 'memory://' . ($options ? '?' . self::query($options) : ''),
             'shm' => self::withOptions('shm://test', $options),
-            'redis' => RedisServer::shared()->dsn($options + $prefix + ['timeout' => 10, 'connect_timeout' => 10]),
+            'redis' => RedisServer::shared()->dsn($remote),
+            'cluster' => RedisCluster::shared()->dsn($remote),
         };
     }
 

@@ -1,8 +1,14 @@
 //! A rate limiter for PHP. `docs/architecture.md` is the map of this crate.
 
+pub mod algorithm;
+pub mod decision;
 pub mod dsn;
 pub mod error;
+pub mod limit;
+pub mod limiter;
 pub mod log;
+#[cfg(feature = "php")]
+mod php;
 pub mod stats;
 pub mod store;
 pub mod time;

@@ -8,7 +8,7 @@ namespace {
     use RateLimiter\Permit;
 
     /**
-     * `hit` and `increment` go through `__call`, because Laravel's facade has static methods of those names.
+     * Objects have `hit` and `increment` but the class does not declare them, so that Laravel's facade keeps its own.
      *
      * @method array{allowed: bool, remaining: int, reset: int, retryAfter: ?int} hit(string|int $key, int $limit = 100, int $windowSeconds = 60)
      * @method void increment(string|int $key, int $windowSeconds = 60)
@@ -27,7 +27,7 @@ namespace {
         public function consume(string|int $key, Limit|string $limit, int $cost = 1): Decision {}
 
         /**
-         * Several keys, all or nothing.
+         * Several keys, all or nothing. With none, the call is allowed.
          *
          * @param array<array-key, Limit|string> $limitsByKey
          * @param int|array<array-key, int> $cost an array gives costs by key, 1 where absent
@@ -91,9 +91,6 @@ namespace {
          */
         public function stats(): array {}
 
-        /** @param array<array-key, mixed> $arguments */
-        public function __call(string $name, array $arguments): mixed {}
-
         /**
          * Forwards to Laravel's facade, whose global alias this class hides.
          *
@@ -107,6 +104,8 @@ namespace RateLimiter {
     /** One limit or several, immutable. As a string it is text that parses back. */
     final class Limit implements \Stringable
     {
+        private readonly string $text;
+
         private function __construct() {}
 
         public static function parse(string $text): Limit {}
@@ -175,6 +174,14 @@ namespace RateLimiter {
         public function violated(): array {}
 
         /**
+         * Each key's own fields after `consumeAll`; `allowed` is whether that key had room. A part cannot be
+         * settled. A denial from the deny cache gives only the key that decided it.
+         *
+         * @return array<array-key, Decision>
+         */
+        public function byKey(): array {}
+
+        /**
          * The style's headers, and `Retry-After` where `retryAfter` is set.
          *
          * @param string $style `ratelimit`, `x-ratelimit`, `draft-10` or `none`
@@ -220,6 +227,21 @@ namespace RateLimiter {
 }
 
 namespace RateLimiter\Internal {
+    /**
+     * Holds the two methods that `RateLimiter` objects have and their class does not declare.
+     *
+     * @internal
+     */
+    final class Shorthands
+    {
+        private function __construct() {}
+
+        /** @return array{allowed: bool, remaining: int, reset: int, retryAfter: ?int} */
+        public function hit(string|int $key, int $limit = 100, int $windowSeconds = 60): array {}
+
+        public function increment(string|int $key, int $windowSeconds = 60): void {}
+    }
+
     /**
      * What the `ratelimiter` command looks at.
      *

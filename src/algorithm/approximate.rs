@@ -1,0 +1,55 @@
+//! Two clock-aligned windows. `used` is the current one's count and `extra` the previous one's,
+//! which weighs less as the current one goes by.
+
+use super::{Charge, Reading, State, divmod};
+use crate::limit::Spec;
+use crate::time::Micros;
+
+#[inline]
+pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, i64) {
+    match start(rule, at) - state.stamp {
+        ..=0 => (state.used, state.extra),
+        age if age <= rule.period => (0, state.used),
+        _ => (0, 0),
+    }
+}
+
+#[inline]
+pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option<Charge>) -> Micros {
+    let start = start(rule, reading.at);
+    let (current, previous) = match refunding.map(|charge| start - charge.at) {
+        None => (amount, (reading.used + amount).min(0)),
+        Some(..=0) => (amount, 0),
+        Some(age) if age <= rule.period => (0, amount),
+        Some(_) => (0, 0),
+    };
+    reading.used = (reading.used + current).max(0);
+    reading.extra = (reading.extra + previous).max(0);
+    match (reading.used, reading.extra) {
+        (0, 0) => 0,
+        (0, _) => start + rule.period,
+        _ => start + 2 * rule.period,
+    }
+}
+
+#[inline]
+pub fn usage(rule: &Spec, reading: &Reading) -> i64 {
+    if reading.extra == 0 {
+        return reading.used;
+    }
+    let (faded, _) = divmod(reading.extra, reading.at % rule.period, 0, rule.period);
+    reading.used + reading.extra - faded
+}
+
+pub fn time_at(rule: &Spec, reading: &Reading, target: i64) -> Micros {
+    let end = start(rule, reading.at) + rule.period;
+    match target - reading.used {
+        room @ 0.. => end - divmod(room, rule.period, 0, reading.extra).0,
+        _ => end + rule.period - divmod(target, rule.period, 0, reading.used).0,
+    }
+}
+
+#[inline]
+fn start(rule: &Spec, at: Micros) -> Micros {
+    at - at % rule.period
+}

@@ -1,0 +1,32 @@
+//! Fixed windows: aligned to the clock or the calendar, or opened by the first hit.
+//! `extra` is the window's end.
+
+use super::{Reading, State};
+use crate::limit::{Algorithm, Spec};
+use crate::time::Micros;
+
+#[inline(always)]
+pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, Micros) {
+    let is_running = state.used > 0 && at < state.extra;
+    if rule.algorithm == Algorithm::Unaligned {
+        return if is_running { (state.used, state.extra) } else { (0, at + rule.period) };
+    }
+    let (start, end) = match &rule.calendar {
+        Some(calendar) => {
+            let [_, start, end, _] = calendar.boundaries(at);
+            (start, end)
+        }
+        None => {
+            let start = at - at % rule.period;
+            (start, start + rule.period)
+        }
+    };
+    // The stamp matters when the limit's boundaries have changed since the last hit.
+    (if is_running && state.stamp >= start { state.used } else { 0 }, end)
+}
+
+#[inline]
+pub fn change(reading: &mut Reading, amount: i64) -> Micros {
+    reading.used = (reading.used + amount).max(0);
+    if reading.used > 0 { reading.extra } else { 0 }
+}

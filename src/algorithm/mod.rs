@@ -1,0 +1,213 @@
+//! The algorithms: pure, with time as an argument.
+//!
+//! Each has a state transition (`read` and `change`), which the `.lua` file beside it repeats for
+//! Redis, and `time_at`, which exists only here. Everything that a decision shows is derived from
+//! a [`Reading`], whichever store made it.
+
+mod approximate;
+mod bucket;
+mod fixed;
+mod log;
+mod sliding;
+
+use bytemuck::{Pod, Zeroable};
+
+pub use log::{Entry, Log, Span};
+
+use crate::limit::{Algorithm, Spec};
+use crate::time::{DAY, Micros, NEVER};
+
+/// Usage saturates here, which keeps every sum exact in Lua's doubles.
+pub const MAX_USAGE: i64 = (1 << 48) - 1;
+/// No counter is kept longer than this after its last write, whatever its debt.
+pub const MAX_LIFETIME: Micros = 3650 * DAY;
+
+/// What a store keeps for a counter. All zeroes is an unused one.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct State {
+    /// When `used` and `extra` were true. It never goes back.
+    pub stamp: Micros,
+    pub blocked_until: Micros,
+    /// When usage last rose from nothing. An earlier charge has nothing left to refund.
+    pub opened: Micros,
+    pub used: i64,
+    /// Each algorithm says what it keeps here.
+    pub extra: i64,
+}
+
+/// A counter brought up to date.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reading {
+    /// The store's clock.
+    pub now: Micros,
+    /// `now`, or the counter's stamp if the clock has stepped back.
+    pub at: Micros,
+    pub blocked_until: Micros,
+    pub used: i64,
+    /// Each algorithm says what it reports here.
+    pub extra: i64,
+}
+
+/// Which charge a refund undoes.
+#[derive(Clone, Copy, Debug)]
+pub struct Charge {
+    pub at: Micros,
+    /// A bucket's usage just after the charge. What has drained of it since is not refunded.
+    pub level: i64,
+}
+
+/// The log needs one more entry and has no room. Nothing was changed.
+#[derive(Debug)]
+pub struct LogFull;
+
+/// Brings a counter up to `now`. It drops expired entries from `log`, and writes to no store.
+#[inline(always)]
+pub fn read(rule: &Spec, state: &State, log: &mut Log, now: Micros, cost: i64) -> Reading {
+    let at = now.max(state.stamp);
+    let (used, extra) = match rule.algorithm {
+        Algorithm::Sliding => sliding::read(rule, state, log, at, cost),
+        Algorithm::Fixed | Algorithm::Unaligned => fixed::read(rule, state, at),
+        Algorithm::Bucket | Algorithm::Queue => bucket::read(rule, state, at),
+        Algorithm::Approximate => approximate::read(rule, state, at),
+    };
+    Reading { now, at, blocked_until: state.blocked_until, used, extra }
+}
+
+/// How much of `amount` can apply to a counter just read.
+#[inline]
+pub fn applicable(state: &State, reading: &Reading, amount: i64, refunding: Option<Charge>) -> i64 {
+    let is_stale = amount < 0 && refunding.is_some_and(|charge| charge.at < state.opened);
+    if is_stale { 0 } else { amount.min(MAX_USAGE - reading.used) }
+}
+
+/// Adds an [`applicable`] amount to a counter, or gives it back, and returns when its usage is gone.
+#[inline(always)]
+pub fn change(
+    rule: &Spec,
+    state: &mut State,
+    log: &mut Log,
+    reading: &mut Reading,
+    amount: i64,
+    refunding: Option<Charge>,
+) -> Result<Micros, LogFull> {
+    let refunding = refunding.filter(|_| amount < 0);
+    let was_unused = reading.usage(rule) == 0;
+    let ends = if rule.algorithm == Algorithm::Sliding {
+        sliding::change(rule, state, log, reading, amount, refunding)?
+    } else {
+        let ends = match rule.algorithm {
+            Algorithm::Approximate => approximate::change(rule, reading, amount, refunding),
+            Algorithm::Bucket | Algorithm::Queue => bucket::change(rule, reading, amount, refunding),
+            _ => fixed::change(reading, amount),
+        };
+        (state.stamp, state.used, state.extra) = (reading.at, reading.used, reading.extra);
+        ends
+    };
+    if was_unused {
+        state.opened = reading.at;
+    }
+    Ok(ends)
+}
+
+/// Whether any wait could make room for `cost`.
+#[inline]
+pub fn can_ever_fit(rule: &Spec, cost: i64) -> bool {
+    rule.capacity > 0
+        && if rule.algorithm == Algorithm::Queue {
+            cost <= MAX_USAGE - rule.capacity && rule.drains_in_time(cost)
+        } else {
+            cost <= rule.capacity
+        }
+}
+
+impl Reading {
+    /// The reading of a counter that was never used.
+    pub fn unused(rule: &Spec, now: Micros) -> Self {
+        read(rule, &State::default(), &mut Log::default(), now, 0)
+    }
+
+    pub fn charge(&self) -> Charge {
+        Charge { at: self.at, level: self.used }
+    }
+
+    /// What counts against the capacity.
+    #[inline]
+    pub fn usage(&self, rule: &Spec) -> i64 {
+        if rule.algorithm == Algorithm::Approximate { approximate::usage(rule, self) } else { self.used }
+    }
+
+    #[inline]
+    pub fn is_blocked(&self) -> bool {
+        self.blocked_until > self.now
+    }
+
+    #[inline]
+    pub fn remaining(&self, rule: &Spec) -> i64 {
+        if self.is_blocked() { 0 } else { (rule.capacity - self.usage(rule)).max(0) }
+    }
+
+    /// Whether a caller who accepts a turn `max_wait` away is admitted.
+    #[inline(always)]
+    pub fn admits(&self, rule: &Spec, cost: i64, max_wait: Micros) -> bool {
+        if self.is_blocked() || !can_ever_fit(rule, cost) {
+            return false;
+        }
+        let room = room_for(rule, cost);
+        let may_queue = max_wait > 0
+            && rule.drains()
+            && self.used + cost <= MAX_USAGE
+            && (rule.algorithm != Algorithm::Queue || self.used < rule.capacity);
+        self.usage(rule) <= room || (may_queue && self.time_at(rule, room) - self.now <= max_wait)
+    }
+
+    /// How long until a hit of that cost may go.
+    #[inline]
+    pub fn wait(&self, rule: &Spec, cost: i64) -> Micros {
+        if can_ever_fit(rule, cost) { self.wait_for_usage(rule, room_for(rule, cost)) } else { NEVER }
+    }
+
+    /// How long until `remaining` next grows, or zero if it cannot.
+    #[inline]
+    pub fn reset(&self, rule: &Spec) -> Micros {
+        let usage = self.usage(rule);
+        match rule.capacity {
+            0 => 0,
+            capacity if self.is_blocked() || usage == 0 => self.wait_for_usage(rule, capacity - 1),
+            capacity => self.time_at(rule, usage.min(capacity) - 1) - self.now,
+        }
+    }
+
+    #[inline]
+    fn wait_for_usage(&self, rule: &Spec, target: i64) -> Micros {
+        let ready = if self.usage(rule) <= target { self.now } else { self.time_at(rule, target) };
+        ready.max(self.blocked_until) - self.now
+    }
+
+    /// When usage will have fallen to `target`, which it is now above.
+    #[inline]
+    fn time_at(&self, rule: &Spec, target: i64) -> Micros {
+        match rule.algorithm {
+            Algorithm::Sliding | Algorithm::Fixed | Algorithm::Unaligned => self.extra,
+            Algorithm::Bucket | Algorithm::Queue => bucket::time_at(rule, self, target),
+            Algorithm::Approximate => approximate::time_at(rule, self, target),
+        }
+    }
+}
+
+/// The most usage at which a hit of that cost may go.
+#[inline]
+fn room_for(rule: &Spec, cost: i64) -> i64 {
+    if rule.algorithm == Algorithm::Queue { 0 } else { rule.capacity - cost }
+}
+
+/// `(a·b + c) / d` and its remainder, for operands that are not negative. The quotient saturates.
+#[inline]
+fn divmod(a: i64, b: i64, c: i64, d: i64) -> (i64, i64) {
+    let (sum, d) = (u128::from(a as u64) * u128::from(b as u64) + u128::from(c as u64), d as u64);
+    match u64::try_from(sum) {
+        // The wide division is a library call, several times slower.
+        Ok(sum) => ((sum / d).min(i64::MAX as u64) as i64, (sum % d) as i64),
+        Err(_) => ((sum / u128::from(d)).min(i64::MAX as u128) as i64, (sum % u128::from(d)) as i64),
+    }
+}

@@ -1,0 +1,103 @@
+//! A decision as response headers.
+
+use super::Decision;
+use crate::error::{Error, Result, quoted};
+use crate::limit::Rule;
+use crate::time::whole_seconds;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    RateLimit,
+    XRateLimit,
+    /// Draft 10 of the IETF's fields.
+    Draft10,
+    None,
+}
+
+impl Style {
+    pub fn parse(name: &[u8]) -> Result<Self> {
+        let styles = [
+            ("ratelimit", Self::RateLimit),
+            ("x-ratelimit", Self::XRateLimit),
+            ("draft-10", Self::Draft10),
+            ("none", Self::None),
+        ];
+        let found = styles.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(name.trim_ascii()));
+        found.map(|style| style.1).ok_or_else(|| {
+            let known = styles.map(|style| style.0).join(", ");
+            Error::Value(format!("unknown header style {}; the styles are {known}", quoted(name)))
+        })
+    }
+}
+
+/// A header's name, as its place in [`Header::NAMES`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Header {
+    Limit,
+    Remaining,
+    Reset,
+    XLimit,
+    XRemaining,
+    XReset,
+    Policy,
+    Quota,
+    RetryAfter,
+}
+
+impl Header {
+    pub const NAMES: [&str; 9] = [
+        "RateLimit-Limit",
+        "RateLimit-Remaining",
+        "RateLimit-Reset",
+        "X-RateLimit-Limit",
+        "X-RateLimit-Remaining",
+        "X-RateLimit-Reset",
+        "RateLimit-Policy",
+        "RateLimit",
+        "Retry-After",
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+}
+
+impl Decision {
+    /// Gives `emit` the style's headers, and `Retry-After` where a denial can pass.
+    #[inline]
+    pub fn headers(&self, style: Style, mut emit: impl FnMut(Header, &str)) {
+        let (verdict, Some((_, decider))) = (&self.verdict, self.decider()) else { return };
+        if style == Style::Draft10 {
+            let mut policies: Vec<String> = Vec::new();
+            for policy in self.rules().map(|(_, rule)| policy(rule)) {
+                if !policies.contains(&policy) {
+                    policies.push(policy);
+                }
+            }
+            emit(Header::Policy, &policies.join(", "));
+            let name = &decider.label;
+            emit(Header::Quota, &format!("\"{name}\";r={};t={}", verdict.remaining, verdict.reset_seconds()));
+        }
+        let mut number = |header, value: i64| emit(header, itoa::Buffer::new().format(value));
+        if style == Style::RateLimit {
+            number(Header::Limit, verdict.limit);
+            number(Header::Remaining, verdict.remaining);
+            number(Header::Reset, verdict.reset_seconds());
+        } else if style == Style::XRateLimit {
+            number(Header::XLimit, verdict.limit);
+            number(Header::XRemaining, verdict.remaining);
+            number(Header::XReset, whole_seconds(verdict.now + verdict.reset));
+        }
+        if let Some(seconds) = verdict.retry_after() {
+            number(Header::RetryAfter, seconds);
+        }
+    }
+}
+
+/// A label holds no quote or backslash, so it is a structured field's string as it stands. A bucket's
+/// window is the time that its burst takes to refill.
+fn policy(rule: &Rule) -> String {
+    let periods = if rule.drains() { rule.capacity as f64 / rule.count.max(1) as f64 } else { 1.0 };
+    let window = whole_seconds((rule.period as f64 * periods) as i64).max(1);
+    format!("\"{}\";q={};w={window}", rule.label, rule.capacity)
+}

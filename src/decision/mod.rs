@@ -1,0 +1,99 @@
+//! The answer to a call, with what it takes to explain and to settle it.
+
+mod headers;
+mod verdict;
+
+use std::cell::Cell;
+
+use smallvec::SmallVec;
+
+pub use self::headers::{Header, Style};
+pub use self::verdict::Verdict;
+use crate::limit::{Limit, Rule};
+use crate::store::call::{Ask, Op, Outcome};
+
+pub struct Decision {
+    pub verdict: Verdict,
+    op: Op,
+    subjects: SmallVec<[Subject; 1]>,
+    /// Has no readings if the deny cache decided.
+    outcome: Outcome,
+    /// Whether this is a charge that has not been settled.
+    is_open: Cell<bool>,
+}
+
+/// An [`Ask`] that owns its parts.
+struct Subject {
+    key: SmallVec<[u8; 48]>,
+    limit: Limit,
+    cost: i64,
+}
+
+impl Decision {
+    #[inline(always)]
+    pub fn new(op: Op, asks: &[Ask], verdict: Verdict, outcome: Outcome) -> Self {
+        let own = |ask: &Ask| Subject {
+            key: SmallVec::from_slice(ask.key),
+            limit: ask.limit.clone(),
+            cost: ask.cost,
+        };
+        let subjects =
+            if let [ask] = asks { SmallVec::from_buf([own(ask)]) } else { asks.iter().map(own).collect() };
+        let is_charge = verdict.allowed && matches!(op, Op::Take { .. });
+        Self { verdict, op, subjects, outcome, is_open: Cell::new(is_charge) }
+    }
+
+    /// The charge, the first time that it is asked for.
+    pub fn take_receipt(&self) -> Option<&Outcome> {
+        self.is_open.take().then_some(&self.outcome)
+    }
+
+    /// Gives `each` every key's own decision, which cannot be settled. In a call that was denied, a
+    /// key with room is as a peek would find it. The deny cache knows only the key that decided.
+    pub fn by_key(&self, mut each: impl FnMut(&[u8], Self)) {
+        let asks: SmallVec<[Ask; 4]> = self.asks().collect();
+        let mut first = 0;
+        for (index, ask) in asks.iter().enumerate() {
+            let (own, rules) = (std::slice::from_ref(ask), first..first + ask.limit.rules().len());
+            let violated = ((u64::from(self.verdict.violated) % (1 << rules.end)) >> rules.start) as u32;
+            let decider = usize::from(self.verdict.decider);
+            first = rules.end;
+            let Some(readings) = self.outcome.readings.get(rules.clone()) else {
+                if rules.contains(&decider) {
+                    let verdict =
+                        Verdict { violated, decider: (decider - rules.start) as u8, ..self.verdict };
+                    each(ask.key, Self::new(self.op, own, verdict, Outcome::default()));
+                }
+                continue;
+            };
+            let (local, unanswered) = (self.outcome.local >> index & 1, self.outcome.unanswered >> index & 1);
+            let admitted = self.verdict.allowed || (violated == 0 && unanswered == 0);
+            let outcome = Outcome { admitted, local, unanswered, readings: readings.into(), ..self.outcome };
+            let op = if admitted == self.verdict.allowed { self.op } else { Op::Peek };
+            let part = Self::new(op, own, Verdict::new(op, own, &outcome), outcome);
+            part.is_open.set(false);
+            each(ask.key, part);
+        }
+    }
+
+    /// The limits that denied, each with its key.
+    pub fn violated(&self) -> impl Iterator<Item = (&[u8], &Rule)> {
+        self.rules()
+            .zip(0..)
+            .filter(|(_, index)| self.verdict.violated >> index & 1 == 1)
+            .map(|(rule, _)| rule)
+    }
+
+    /// The limit that the fields describe, with its key. None for a call with no limits.
+    pub fn decider(&self) -> Option<(&[u8], &Rule)> {
+        self.rules().nth(self.verdict.decider.into())
+    }
+
+    pub fn asks(&self) -> impl Iterator<Item = Ask<'_>> {
+        self.subjects.iter().map(|subject| Ask::new(&subject.key, &subject.limit, subject.cost))
+    }
+
+    fn rules(&self) -> impl Iterator<Item = (&[u8], &Rule)> {
+        self.asks().flat_map(|ask| ask.limit.rules().iter().map(move |rule| (ask.key, rule)))
+    }
+}

@@ -1,0 +1,103 @@
+//! What a store's readings mean to the caller.
+
+use crate::algorithm::Reading;
+use crate::store::call::{Ask, Op, Outcome};
+use crate::time::{Micros, NEVER, SECOND, whole_seconds};
+
+/// The fields are the deciding limit's: the longest wait if denied, else the least remaining.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Verdict {
+    pub allowed: bool,
+    pub degraded: bool,
+    /// The deciding limit's place among the call's counters.
+    pub decider: u8,
+    /// The counters that denied, as bits.
+    pub violated: u32,
+    pub limit: i64,
+    pub remaining: i64,
+    /// Until `remaining` next grows; for a denial that can pass, `delay`.
+    pub reset: Micros,
+    /// Until the hit may go.
+    pub delay: Micros,
+    /// The store's clock.
+    pub now: Micros,
+}
+
+impl Verdict {
+    #[inline(always)]
+    pub fn new(op: Op, asks: &[Ask], outcome: &Outcome) -> Self {
+        if outcome.admitted { Self::admission(op, asks, outcome) } else { Self::denial(op, asks, outcome) }
+    }
+
+    #[inline(always)]
+    fn admission(op: Op, asks: &[Ask], outcome: &Outcome) -> Self {
+        let degraded = outcome.is_degraded();
+        let mut verdict =
+            Self { allowed: true, degraded, limit: i64::MAX, remaining: i64::MAX, ..Self::default() };
+        let mut index = 0;
+        for ask in asks {
+            let charged = if let Op::Take { .. } = op { ask.cost } else { 0 };
+            for rule in ask.limit.rules() {
+                let mut reading = outcome.readings[index];
+                reading.used += if rule.follows { charged } else { 0 };
+                if op.max_wait() > 0 && rule.drains() {
+                    let before = Reading { used: reading.used - charged, ..reading };
+                    verdict.delay = verdict.delay.max(before.wait(rule, charged));
+                }
+                let remaining = reading.remaining(rule);
+                if remaining <= verdict.remaining {
+                    let reset = reading.reset(rule).max(0);
+                    if remaining < verdict.remaining || reset > verdict.reset {
+                        (verdict.decider, verdict.limit, verdict.now) =
+                            (index as u8, rule.capacity, reading.now);
+                        (verdict.remaining, verdict.reset) = (remaining, reset);
+                    }
+                }
+                index += 1;
+            }
+        }
+        verdict
+    }
+
+    fn denial(op: Op, asks: &[Ask], outcome: &Outcome) -> Self {
+        // What stands if no counter denied: the store is out, and worth another try in a second.
+        let mut verdict = Self {
+            degraded: outcome.is_degraded(),
+            limit: asks[0].limit.rules()[0].capacity,
+            reset: SECOND,
+            delay: SECOND,
+            now: outcome.readings[0].now,
+            ..Self::default()
+        };
+        let (mut index, mut longest) = (0, 0);
+        for ask in asks {
+            let cost = if matches!(op, Op::Take { .. } | Op::Peek) { ask.cost } else { 0 };
+            for rule in ask.limit.rules() {
+                let reading = &outcome.readings[index];
+                if !reading.admits(rule, cost, op.max_wait()) {
+                    verdict.violated |= 1 << index;
+                    let delay = reading.wait(rule, cost);
+                    if delay > longest {
+                        (verdict.decider, verdict.limit, verdict.now) =
+                            (index as u8, rule.capacity, reading.now);
+                        (verdict.remaining, verdict.delay, longest) = (reading.remaining(rule), delay, delay);
+                        verdict.reset = if delay == NEVER { reading.reset(rule) } else { delay };
+                    }
+                }
+                index += 1;
+            }
+        }
+        verdict
+    }
+
+    /// Whole seconds, at least one. None when allowed, and when the cost can never fit.
+    #[inline]
+    pub fn retry_after(&self) -> Option<i64> {
+        (!self.allowed && self.delay != NEVER).then(|| whole_seconds(self.delay).max(1))
+    }
+
+    #[inline]
+    pub fn reset_seconds(&self) -> i64 {
+        whole_seconds(self.reset)
+    }
+}

@@ -1,0 +1,32 @@
+//! What an operator can look at.
+
+use std::path::PathBuf;
+
+use super::Limiter;
+use crate::error::Result;
+use crate::stats::Totals;
+use crate::store::redis::ServerReport;
+use crate::store::shm::{Census, Denied};
+
+impl Limiter {
+    /// This host's counts for this store.
+    pub fn stats(&self) -> Result<Totals> {
+        Ok(Totals::of(self.begin()?.0.segment().lanes()))
+    }
+
+    pub fn most_denied(&self) -> Result<Vec<Denied>> {
+        let (local, _) = self.begin()?;
+        local.view.fault.clone().map_or_else(|| Ok(local.segment().top().list(self.clock.now()?)), Err)
+    }
+
+    /// The shared memory's file, its size in bytes, and how full it is.
+    pub fn census(&self) -> Result<(Option<PathBuf>, usize, Census)> {
+        let (local, _) = self.begin()?;
+        let path = self.memory.location.as_ref().map(|location| location.path.clone());
+        Ok((path, local.segment().bytes(), local.census(self.clock.now()?)?))
+    }
+
+    pub fn servers(&self) -> Result<Vec<ServerReport>> {
+        self.remote.as_ref().map_or(Ok(Vec::new()), |remote| remote.client.inspect())
+    }
+}

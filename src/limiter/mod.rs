@@ -1,0 +1,217 @@
+//! The verbs. Each checks its arguments and makes one call to the store.
+
+mod inspect;
+mod permits;
+mod settle;
+mod wait;
+
+use std::rc::Rc;
+
+pub use self::permits::{Acquired, Permit};
+use crate::decision::{Decision, Verdict};
+use crate::dsn::{Config, OnFailure, PathOrName, Target};
+use crate::error::{Error, Result};
+use crate::limit::{self, Limit, MAX_PERIOD};
+use crate::stats::Event;
+use crate::store::call::{Ask, Op, Outcome, counters};
+use crate::store::remote::{Remote, Trip};
+use crate::store::shm::{Local, Location, Memory};
+use crate::time::{Clock, Micros};
+
+pub const MAX_KEY_BYTES: usize = 64 << 10;
+
+pub struct Limiter {
+    clock: Clock,
+    /// The store itself; or, with Redis, what this host keeps beside it.
+    memory: Rc<Memory>,
+    remote: Option<Remote>,
+    salt: u128,
+    timeout: Micros,
+    on_failure: OnFailure,
+}
+
+impl Limiter {
+    /// Does no I/O.
+    pub fn new(config: Config, clock: Clock) -> Self {
+        let Config { size, timeout, on_failure, .. } = config;
+        let named = |name: &str| Memory::shared(Location::named(&config.shm_dir, name), size, timeout);
+        let (memory, remote) = match &config.target {
+            Target::Memory => (Memory::private(size, timeout), None),
+            Target::Shared(PathOrName::Name(name)) => (named(name), None),
+            Target::Shared(PathOrName::Path(path)) => {
+                (Memory::shared(Location::at(path), size, timeout), None)
+            }
+            Target::Redis(servers) => {
+                let name = format!("redis-{:016x}", limit::hash(servers.identity().as_bytes()) as u64);
+                (named(&name), Some(Remote::new(servers.clone(), &config)))
+            }
+        };
+        // Rotated, so that no prefix cancels the hash of a counter's name.
+        let salt = limit::hash(&config.prefix).rotate_left(1);
+        Self { clock, memory, remote, salt, timeout, on_failure }
+    }
+
+    /// Whether the counters end with this object.
+    pub fn is_private(&self) -> bool {
+        self.memory.location.is_none()
+    }
+
+    /// Charges every ask or none. A bucket may give a turn up to `max_wait` away.
+    #[inline(always)]
+    pub fn consume(&self, asks: &[Ask], max_wait: Micros) -> Result<Decision> {
+        check_charges(asks)?;
+        self.decide(Op::Take { max_wait, punish: true }, asks, true)
+    }
+
+    /// The one copy of [`Self::consume`] for callers that do not need it inlined. With no asks, nothing
+    /// limits the call.
+    #[inline(never)]
+    pub fn consume_all(&self, asks: &[Ask], max_wait: Micros) -> Result<Decision> {
+        if asks.is_empty() {
+            let outcome = Outcome { admitted: true, ..Outcome::default() };
+            return Ok(Decision::new(Op::CONSUME, asks, Verdict::new(Op::CONSUME, asks, &outcome), outcome));
+        }
+        self.consume(asks, max_wait)
+    }
+
+    /// Decides each key on its own, in order.
+    pub fn consume_each(&self, keys: &[&[u8]], limit: &Limit, cost: i64) -> Result<Vec<Decision>> {
+        check_cost(cost)?;
+        keys.iter().try_for_each(|key| check_key(key))?;
+        let asks: Vec<Ask> = keys.iter().map(|key| Ask::new(key, limit, cost)).collect();
+        let mut decisions = Vec::with_capacity(keys.len());
+        let (local, now) = self.begin()?;
+        let mut keep = |ask: &Ask, outcome: Outcome| {
+            let asks = std::slice::from_ref(ask);
+            let verdict = Verdict::new(Op::CONSUME, asks, &outcome);
+            count(&local, asks, &verdict);
+            decisions.push(Decision::new(Op::CONSUME, asks, verdict, outcome));
+        };
+        match self.trip(&local, now) {
+            Some(mut trip) => trip.consume_each(&asks, keep)?,
+            None => {
+                // The clock is read now and then, so that a long batch is not charged in the past.
+                for run in asks.chunks(64) {
+                    let now = self.clock.now()?;
+                    for ask in run {
+                        keep(ask, self.apply_locally(&local, Op::CONSUME, std::slice::from_ref(ask), now)?);
+                    }
+                }
+            }
+        }
+        Ok(decisions)
+    }
+
+    pub fn peek(&self, ask: Ask) -> Result<Decision> {
+        check_charges(&[ask])?;
+        self.decide_rarely(Op::Peek, ask)
+    }
+
+    /// Adds the ask's cost whatever the limit. It may be negative.
+    pub fn adjust(&self, ask: Ask) -> Result<Decision> {
+        check_key(ask.key)?;
+        self.decide_rarely(Op::Adjust, ask)
+    }
+
+    pub fn block(&self, key: &[u8], limit: &Limit, span: Micros) -> Result<()> {
+        check_key(key)?;
+        if !(0..=MAX_PERIOD).contains(&span) {
+            return Err(Error::Value("A block must be from 0 seconds to 400 days".into()));
+        }
+        self.decide_rarely(Op::Block(span), Ask::new(key, limit, 0)).map(drop)
+    }
+
+    pub fn reset(&self, key: &[u8], limit: &Limit) -> Result<()> {
+        check_key(key)?;
+        self.decide_rarely(Op::Reset, Ask::new(key, limit, 0)).map(drop)
+    }
+
+    /// The one copy of [`Self::decide`] that is not specialised for a charge. It counts nothing.
+    #[inline(never)]
+    fn decide_rarely(&self, op: Op, ask: Ask) -> Result<Decision> {
+        self.decide(op, &[ask], false)
+    }
+
+    #[inline(always)]
+    fn decide(&self, op: Op, asks: &[Ask], is_counted: bool) -> Result<Decision> {
+        let (local, now) = self.begin()?;
+        let (verdict, outcome) = match &self.remote {
+            Some(remote) => remote.trip(&local, &self.clock, now).decide(op, asks)?,
+            None => {
+                let outcome = self.apply_locally(&local, op, asks, now)?;
+                (Verdict::new(op, asks, &outcome), outcome)
+            }
+        };
+        if is_counted {
+            count(&local, asks, &verdict);
+        } else if verdict.degraded {
+            local.segment().stats().count(Event::Degraded, 1);
+        }
+        Ok(Decision::new(op, asks, verdict, outcome))
+    }
+
+    #[inline(always)]
+    fn apply_locally(&self, local: &Local, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
+        local.apply(op, asks, now).or_else(|error| self.on_failure.decide(error, op, asks, now))
+    }
+
+    /// The host's memory and the time: Unix time where the memory is the store, else steady time.
+    #[inline(always)]
+    fn begin(&self) -> Result<(Local, Micros)> {
+        let now = if self.remote.is_none() { self.clock.now()? } else { self.clock.steady()? };
+        Ok((Local { view: self.memory.view(now)?, salt: self.salt, timeout: self.timeout }, now))
+    }
+
+    fn trip<'a>(&'a self, local: &'a Local, started: Micros) -> Option<Trip<'a>> {
+        self.remote.as_ref().map(|remote| remote.trip(local, &self.clock, started))
+    }
+}
+
+#[inline(always)]
+fn count(local: &Local, asks: &[Ask], verdict: &Verdict) {
+    let stats = local.segment().stats();
+    stats.count(if verdict.allowed { Event::Allowed } else { Event::Denied }, 1);
+    if verdict.degraded {
+        stats.count(Event::Degraded, 1);
+    }
+    if verdict.violated != 0 {
+        count_denial(local, asks, verdict);
+    }
+}
+
+#[inline(never)]
+fn count_denial(local: &Local, asks: &[Ask], verdict: &Verdict) {
+    if let Some((_, ask, rule)) = counters(asks).nth(verdict.decider.into()) {
+        local.segment().top().count(
+            local.hash(ask.key) ^ rule.counter_hash,
+            ask.key,
+            &rule.label,
+            verdict.now,
+        );
+    }
+}
+
+#[inline(always)]
+fn check_charges(asks: &[Ask]) -> Result<()> {
+    if asks.len() != 1 {
+        limit::check_rule_count(asks.iter().map(|ask| ask.limit.rules().len()).sum())?;
+    }
+    asks.iter().try_for_each(|ask| check_key(ask.key).and_then(|()| check_cost(ask.cost)))
+}
+
+#[inline(always)]
+fn check_key(key: &[u8]) -> Result<()> {
+    #[cold]
+    fn refusal(len: usize) -> Error {
+        Error::Value(match len {
+            0 => "A key must not be empty".into(),
+            _ => format!("A key is at most 64 KiB, and this one has {len} bytes"),
+        })
+    }
+    if (1..=MAX_KEY_BYTES).contains(&key.len()) { Ok(()) } else { Err(refusal(key.len())) }
+}
+
+#[inline(always)]
+fn check_cost(cost: i64) -> Result<()> {
+    if cost >= 0 { Ok(()) } else { Err(Error::Value("A cost must not be negative".into())) }
+}

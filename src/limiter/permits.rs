@@ -1,0 +1,134 @@
+//! Concurrency: permits that are held until released or expired.
+
+use std::cell::Cell;
+
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::{Limiter, check_key};
+use crate::dsn::OnFailure;
+use crate::error::{Error, Result};
+use crate::limit::{MAX_COUNT, MAX_PERIOD};
+use crate::stats::Event;
+use crate::store::call::PermitOp;
+use crate::store::shm::Local;
+use crate::time::{MILLISECOND, Micros, uptime};
+
+pub struct Permit {
+    key: Box<[u8]>,
+    id: i64,
+    ttl: Micros,
+    /// A forked child's copy is not the permit.
+    holder: u32,
+    /// None once released.
+    keeper: Cell<Option<Keeper>>,
+    /// By the steady clock, no earlier than the store's own expiry.
+    expires: Cell<Micros>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Keeper {
+    Redis,
+    Memory,
+    /// `on_failure` gave the permit, and no store knows of it.
+    Nobody,
+}
+
+pub struct Acquired {
+    pub permit: Option<Permit>,
+    /// The store did not answer.
+    pub degraded: bool,
+    /// Whether some count of permits decided, as opposed to `on_failure` alone.
+    pub counted: bool,
+}
+
+impl Permit {
+    /// Whether releasing it could still change anything.
+    pub fn is_held(&self) -> bool {
+        self.keeper.get().is_some() && uptime() < self.expires.get()
+    }
+
+    fn keeper(&self) -> Option<Keeper> {
+        self.keeper.get().filter(|_| self.holder == std::process::id())
+    }
+}
+
+impl Limiter {
+    pub fn acquire(&self, key: &[u8], max: i64, ttl: Micros) -> Result<Acquired> {
+        check_key(key)?;
+        if !(0..=MAX_COUNT).contains(&max) {
+            return Err(Error::Value("The number of permits must be from 0 to 2^47".into()));
+        }
+        if !(MILLISECOND..=MAX_PERIOD).contains(&ttl) {
+            return Err(Error::Value("A permit's ttl must be from 1 ms to 400 days".into()));
+        }
+        let mut id = [0; 8];
+        getrandom(&mut id, GetRandomFlags::empty()).map_err(|error| Error::Outage(error.to_string()))?;
+        let (op, id) = (PermitOp::Acquire { max, ttl }, i64::from_le_bytes(id));
+
+        let (local, now) = self.begin()?;
+        let first = if self.remote.is_some() { Keeper::Redis } else { Keeper::Memory };
+        let (keeper, granted) = match self.ask_keeper(first, &local, now, op, key, id) {
+            Ok(granted) => (first, granted),
+            Err(Error::Outage(_)) if first == Keeper::Redis && self.on_failure == OnFailure::Local => {
+                (Keeper::Memory, self.ask_keeper(Keeper::Memory, &local, now, op, key, id).unwrap_or(None))
+            }
+            Err(error) => (Keeper::Nobody, Some(self.on_failure.allows(error)? && max > 0)),
+        };
+        let counted = keeper != Keeper::Nobody && granted.is_some();
+        let (granted, degraded) = (granted == Some(true), keeper != first || !counted);
+
+        let stats = local.segment().stats();
+        stats.count(if granted { Event::Allowed } else { Event::Denied }, 1);
+        stats.count(Event::Degraded, degraded.into());
+        let permit = granted.then(|| Permit {
+            key: key.into(),
+            id,
+            ttl,
+            holder: std::process::id(),
+            keeper: Cell::new(Some(keeper)),
+            expires: Cell::new(uptime() + ttl),
+        });
+        Ok(Acquired { permit, degraded, counted })
+    }
+
+    /// In an outage, false unless `on_failure` allows or throws.
+    pub fn renew(&self, permit: &Permit) -> Result<bool> {
+        let Some(keeper) = permit.keeper() else { return Ok(false) };
+        let renewed = self.tell_keeper(keeper, PermitOp::Renew { ttl: permit.ttl }, permit);
+        permit.expires.set(uptime() + permit.ttl);
+        renewed.or_else(|error| self.on_failure.allows(error))
+    }
+
+    /// Never fails for an outage: the permit then runs out by itself.
+    pub fn release(&self, permit: &Permit) -> Result<()> {
+        let Some(keeper) = permit.keeper() else { return Ok(()) };
+        permit.keeper.set(None);
+        match self.tell_keeper(keeper, PermitOp::Release, permit) {
+            Err(Error::Outage(_)) => Ok(()),
+            result => result.map(drop),
+        }
+    }
+
+    fn tell_keeper(&self, keeper: Keeper, op: PermitOp, permit: &Permit) -> Result<bool> {
+        let (local, now) = self.begin()?;
+        Ok(self.ask_keeper(keeper, &local, now, op, &permit.key, permit.id)? == Some(true))
+    }
+
+    /// None if the table is too full to answer.
+    fn ask_keeper(
+        &self,
+        keeper: Keeper,
+        local: &Local,
+        now: Micros,
+        op: PermitOp,
+        key: &[u8],
+        id: i64,
+    ) -> Result<Option<bool>> {
+        match (keeper, self.trip(local, now)) {
+            (Keeper::Nobody, _) => Ok(Some(true)),
+            (Keeper::Redis, Some(mut trip)) => trip.permit(op, key, id).map(Some),
+            (_, Some(_)) => local.permit(op, key, id, self.clock.now()?),
+            (_, None) => local.permit(op, key, id, now),
+        }
+    }
+}

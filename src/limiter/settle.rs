@@ -1,0 +1,47 @@
+//! Correcting a charge once its real cost is known.
+
+use smallvec::SmallVec;
+
+use super::{Limiter, check_cost};
+use crate::algorithm::MAX_USAGE;
+use crate::decision::Decision;
+use crate::error::{Error, Result};
+use crate::store::call::{Ask, Corrections, Op};
+
+impl Limiter {
+    /// Settles the keys for which `actual` gives a cost, in the store that charged each.
+    ///
+    /// An outage spends the one chance too: the correction may have arrived, and a second refund
+    /// would admit more than the limit.
+    pub fn settle(&self, decision: &Decision, actual: impl Fn(&[u8]) -> Option<i64>) -> Result<bool> {
+        decision.asks().filter_map(|ask| actual(ask.key)).try_for_each(check_cost)?;
+        let Some(receipt) = decision.take_receipt() else { return Ok(false) };
+        let asks: SmallVec<[Ask; 2]> = decision.asks().collect();
+        let (mut in_memory, mut in_redis) = (Corrections::default(), Corrections::default());
+        let mut is_whole = true;
+        for (index, (ask, readings)) in receipt.by_ask(&asks).enumerate() {
+            let Some(amount) = actual(ask.key).map(|cost| cost.min(MAX_USAGE) - ask.cost) else { continue };
+            match (
+                receipt.unanswered >> index & 1 == 1,
+                self.remote.is_none() || receipt.local >> index & 1 == 1,
+            ) {
+                (true, _) => is_whole = false,
+                _ if amount == 0 => {}
+                (_, true) => in_memory.push(ask, readings, amount),
+                (_, false) => in_redis.push(ask, readings, amount),
+            }
+        }
+        match self.correct(&in_memory.asks(), &in_redis.asks()) {
+            Err(Error::Outage(_)) => Ok(false),
+            result => Ok(result? && is_whole),
+        }
+    }
+
+    fn correct(&self, in_memory: &[Ask], in_redis: &[Ask]) -> Result<bool> {
+        let (local, started) = self.begin()?;
+        if let Some(mut trip) = self.trip(&local, started).filter(|_| !in_redis.is_empty()) {
+            trip.correct(in_redis)?;
+        }
+        Ok(in_memory.is_empty() || local.apply(Op::Adjust, in_memory, self.clock.now()?)?.unanswered == 0)
+    }
+}

@@ -1,0 +1,76 @@
+//! Sleeping until admitted.
+
+use std::time::Duration;
+
+use super::{Limiter, check_charges, count};
+use crate::decision::Decision;
+use crate::error::Result;
+use crate::limit::Algorithm;
+use crate::store::call::{Ask, Op};
+use crate::time::{Micros, uptime};
+
+impl Limiter {
+    /// Sleeps until the ask is admitted, or denies at once if that would take longer than `max_wait`.
+    pub fn wait(&self, ask: Ask, max_wait: Micros) -> Result<Decision> {
+        let deadline = uptime() + max_wait;
+        let sleep = |span| std::thread::sleep(Duration::from_micros(span as u64));
+        self.wait_with(ask, max_wait, || deadline - uptime(), sleep)
+    }
+
+    /// [`Self::wait`] with its passing of time injected. `left` gives what is left of `max_wait`.
+    pub fn wait_with(
+        &self,
+        ask: Ask,
+        max_wait: Micros,
+        left: impl Fn() -> Micros,
+        sleep: impl Fn(Micros),
+    ) -> Result<Decision> {
+        check_charges(&[ask])?;
+        let mut max_wait = max_wait;
+        // A caller that waits its turn earns no penalty, unless in the end it is turned away.
+        let mut punish = false;
+        let decision = loop {
+            let mut decision = self.decide_rarely(Op::Take { max_wait, punish }, ask)?;
+            let delay = decision.verdict.delay;
+            if decision.verdict.allowed {
+                if delay > 0 {
+                    sleep(delay);
+                }
+                if delay == 0 || !self.is_blocked(ask) {
+                    decision.verdict.delay = 0;
+                    decision.verdict.reset = (decision.verdict.reset - delay).max(0);
+                    break decision;
+                }
+                self.settle(&decision, |_| Some(0))?;
+            } else if delay <= max_wait
+                && decision.verdict.violated != 0
+                && !self.is_queue_full(&decision, ask)
+            {
+                sleep(delay);
+            } else if punish || ask.limit.rules().iter().all(|rule| rule.penalty == 0) {
+                break decision;
+            } else {
+                punish = true;
+            }
+            max_wait = left().max(0);
+        };
+        // Degraded attempts have been counted as such already.
+        let verdict = crate::decision::Verdict { degraded: false, ..decision.verdict };
+        count(&self.begin()?.0, &[ask], &verdict);
+        Ok(decision)
+    }
+
+    /// A blocked queue denies too, but its caller may wait for the block to end.
+    fn is_queue_full(&self, decision: &Decision, ask: Ask) -> bool {
+        decision.violated().any(|(_, rule)| rule.algorithm == Algorithm::Queue) && !self.is_blocked(ask)
+    }
+
+    /// A turn that was granted stands if the store cannot be asked.
+    fn is_blocked(&self, ask: Ask) -> bool {
+        let outcome = self.begin().and_then(|(local, now)| match self.trip(&local, now) {
+            Some(mut trip) => Ok(trip.decide(Op::Peek, &[ask])?.1),
+            None => local.apply(Op::Peek, &[ask], now),
+        });
+        outcome.is_ok_and(|outcome| outcome.readings.iter().any(|reading| reading.is_blocked()))
+    }
+}

@@ -1,0 +1,56 @@
+//! The extension: the only code that knows PHP.
+//!
+//! A fatal error in PHP jumps over Rust's frames without dropping anything, so nothing here holds a
+//! lock, a connection or a borrow of a cache while it calls the engine.
+#![allow(unsafe_code)]
+
+mod decision;
+mod limit;
+mod limiter;
+mod open;
+mod permit;
+mod probe;
+mod shorthands;
+mod zend;
+
+use ext_php_rs::prelude::*;
+use ext_php_rs::zend::ModuleEntry;
+use ext_php_rs::{info_table_end, info_table_row, info_table_start};
+
+use crate::log;
+
+#[php_module]
+fn module(module: ModuleBuilder) -> ModuleBuilder {
+    module.startup_function(start).request_shutdown_function(end_request).info_function(describe)
+}
+
+/// Runs again if a server restarts PHP in the same process.
+extern "C" fn start(_kind: i32, _module: i32) -> i32 {
+    log::set_sink(zend::log_error);
+    let classes = [
+        zend::register_exceptions,
+        limit::register,
+        decision::register,
+        permit::register,
+        limiter::register,
+        shorthands::register,
+        probe::register,
+    ];
+    if classes.iter().all(|register| register().is_ok()) { 0 } else { -1 }
+}
+
+extern "C" fn end_request(_kind: i32, _module: i32) -> i32 {
+    _ = std::panic::catch_unwind(permit::release_all);
+    0
+}
+
+extern "C" fn describe(_module: *mut ModuleEntry) {
+    info_table_start!();
+    info_table_row!("ratelimiter support", "enabled");
+    info_table_row!("Version", env!("CARGO_PKG_VERSION"));
+    info_table_row!("Stores", "shared memory, Redis, Valkey, Sentinel, Cluster, memory");
+    info_table_row!("TLS", "rustls, TLS 1.2 and 1.3");
+    info_table_row!("Algorithms", "sliding, fixed, approximate, calendar, token bucket, queue, concurrency");
+    info_table_row!("Stored format", crate::store::FORMAT_VERSION.to_string());
+    info_table_end!();
+}

@@ -1,0 +1,125 @@
+//! What every store is asked, and what it answers.
+
+use smallvec::SmallVec;
+
+use crate::algorithm::{Charge, MAX_USAGE, Reading};
+use crate::limit::{Limit, Rule};
+use crate::time::Micros;
+
+/// One key's part in a call.
+#[derive(Clone, Copy)]
+pub struct Ask<'a> {
+    pub key: &'a [u8],
+    pub limit: &'a Limit,
+    /// Negative only to give usage back.
+    pub cost: i64,
+    /// For a refund, the charge on each of the limit's rules. Otherwise empty.
+    pub refunding: &'a [Charge],
+}
+
+impl<'a> Ask<'a> {
+    #[inline]
+    pub fn new(key: &'a [u8], limit: &'a Limit, cost: i64) -> Self {
+        Self { key, limit, cost: cost.clamp(-MAX_USAGE, MAX_USAGE), refunding: &[] }
+    }
+}
+
+/// Each counter of a call, in the order of its readings, with the index of its ask.
+#[inline]
+pub fn counters<'a>(asks: &'a [Ask<'a>]) -> impl Iterator<Item = (usize, &'a Ask<'a>, &'a Rule)> {
+    asks.iter()
+        .enumerate()
+        .flat_map(|(index, ask)| ask.limit.rules().iter().map(move |rule| (index, ask, rule)))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Op {
+    /// Charges every counter or none. With `punish`, a denial starts the penalties.
+    Take {
+        max_wait: Micros,
+        punish: bool,
+    },
+    Peek,
+    /// Adds each cost whatever the limit.
+    Adjust,
+    Block(Micros),
+    Reset,
+}
+
+impl Op {
+    pub const CONSUME: Self = Self::Take { max_wait: 0, punish: true };
+
+    #[inline]
+    pub fn max_wait(self) -> Micros {
+        if let Self::Take { max_wait, .. } = self { max_wait } else { 0 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PermitOp {
+    Acquire { max: i64, ttl: Micros },
+    Renew { ttl: Micros },
+    Release,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// Whether every counter had room. After an adjustment, whether each is within its limit.
+    pub admitted: bool,
+    /// A full table dropped a live counter to make room.
+    pub evicted: bool,
+    /// The asks, as bits, that the host's own counters decided in an outage.
+    pub local: u32,
+    /// The asks, as bits, that no counter decided. Their readings are blank.
+    pub unanswered: u32,
+    /// One for each of [`counters`], after any charge. A rule that follows another is read before it.
+    pub readings: SmallVec<[Reading; 1]>,
+}
+
+impl Outcome {
+    #[inline]
+    pub fn of(readings: SmallVec<[Reading; 1]>) -> Self {
+        Self { admitted: false, evicted: false, local: 0, unanswered: 0, readings }
+    }
+
+    /// The verdict on a call that no counter could decide.
+    pub fn unanswered(asks: &[Ask], now: Micros, admitted: bool) -> Self {
+        let readings = counters(asks).map(|(_, _, rule)| Reading::unused(rule, now)).collect();
+        Self { admitted, unanswered: every(asks), ..Self::of(readings) }
+    }
+
+    #[inline]
+    pub fn is_degraded(&self) -> bool {
+        self.evicted || self.local | self.unanswered != 0
+    }
+
+    /// The readings of each ask in turn.
+    pub fn by_ask<'a>(&'a self, asks: &'a [Ask<'a>]) -> impl Iterator<Item = (&'a Ask<'a>, &'a [Reading])> {
+        let mut rest = &self.readings[..];
+        asks.iter().map(move |ask| {
+            let own;
+            (own, rest) = rest.split_at(ask.limit.rules().len());
+            (ask, own)
+        })
+    }
+}
+
+/// A bit for each ask.
+pub fn every(asks: &[Ask]) -> u32 {
+    ((1u64 << asks.len()) - 1) as u32
+}
+
+/// Asks that own the charges which they refund.
+#[derive(Default)]
+pub struct Corrections<'a>(SmallVec<[(Ask<'a>, SmallVec<[Charge; 2]>); 2]>);
+
+impl<'a> Corrections<'a> {
+    /// Corrects by `amount` the charge on `ask` that left these readings.
+    pub fn push(&mut self, ask: &Ask<'a>, readings: &[Reading], amount: i64) {
+        self.0.push((Ask::new(ask.key, ask.limit, amount), readings.iter().map(Reading::charge).collect()));
+    }
+
+    pub fn asks(&self) -> SmallVec<[Ask<'_>; 2]> {
+        self.0.iter().map(|(ask, charges)| Ask { refunding: charges, ..*ask }).collect()
+    }
+}

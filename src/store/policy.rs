@@ -1,0 +1,27 @@
+//! `on_failure`, for a call that no counter can decide.
+
+use super::call::{Ask, Op, Outcome, counters};
+use crate::algorithm::can_ever_fit;
+use crate::dsn::OnFailure;
+use crate::error::{Error, Result};
+use crate::time::Micros;
+
+impl OnFailure {
+    /// Whether to go ahead after `error`. By now `local` has no fallback left, and so denies.
+    pub fn allows(self, error: Error) -> Result<bool> {
+        match error {
+            Error::Outage(_) if self != Self::Throw => Ok(self == Self::Allow),
+            _ => Err(error),
+        }
+    }
+
+    #[cold]
+    pub fn decide(self, error: Error, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
+        if matches!(op, Op::Block(_) | Op::Reset) {
+            return Err(error);
+        }
+        // No store is needed to know that a cost can never fit.
+        let could_fit = op == Op::Adjust || counters(asks).all(|(_, ask, rule)| can_ever_fit(rule, ask.cost));
+        Ok(Outcome::unanswered(asks, now, self.allows(error)? && could_fit))
+    }
+}

@@ -1,0 +1,117 @@
+//! One PHP call's use of Redis: requests become script calls, under one deadline.
+
+use smallvec::SmallVec;
+
+use super::client::{Call, Client, Deadline, Host};
+use super::keys::Names;
+use super::script::{self, Bytes, COUNTERS, Command, PERMITS, Reply};
+use crate::error::Result;
+use crate::store::call::{Ask, Op, Outcome, PermitOp, counters};
+use crate::store::shm::Segment;
+use crate::time::Clock;
+
+/// The most counters in one script of a batch, so that it holds Redis for about a millisecond.
+const COUNTERS_PER_SCRIPT: usize = 250;
+
+/// An all-or-nothing call on keys of one slot.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub command: Command,
+    pub asks: &'a [Ask<'a>],
+}
+
+pub struct Session<'a> {
+    client: &'a Client,
+    prefix: &'a [u8],
+    clock: &'a Clock,
+    host: Host<'a>,
+    pub deadline: Deadline,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(client: &'a Client, prefix: &'a [u8], clock: &'a Clock, segment: &'a Segment) -> Self {
+        let host = Host { breakers: segment.breakers(), stats: segment.stats() };
+        Self { client, prefix, clock, host, deadline: Deadline::default() }
+    }
+
+    /// Zero unless the servers are a Cluster.
+    pub fn slot(&self, key: &[u8]) -> u16 {
+        if !self.client.is_cluster() {
+            return 0;
+        }
+        let mut names = Names::default();
+        names.push(self.prefix, key, "");
+        self.client.slot(names.list()[0])
+    }
+
+    /// Sends the requests together. Each has its own answer, in order.
+    pub fn send(&mut self, requests: &[Request]) -> Result<SmallVec<[Result<Reply>; 1]>> {
+        let mut names = Names::default();
+        let mut packed: SmallVec<[(Bytes, usize); 1]> = SmallVec::new();
+        for Request { command, asks } in requests {
+            let size =
+                counters(asks).map(|(_, ask, rule)| names.push(self.prefix, ask.key, &rule.counter)).count();
+            packed.push((script::counters_request(*command, asks, self.clock)?, size));
+        }
+        let names = names.list();
+        let mut rest = &names[..];
+        let calls = packed.iter().map(|(argument, size)| {
+            let keys;
+            (keys, rest) = rest.split_at(*size);
+            Call { script: &COUNTERS, slot: self.client.slot(keys[0]), keys, argument }
+        });
+        let calls: SmallVec<[Call; 1]> = calls.collect();
+        let answers = self.client.run(&self.host, &mut self.deadline, &calls);
+        let read = |(answer, call): (Result<Vec<u8>>, &Call)| {
+            Ok(script::counters_replies(&answer?, 1, call.keys.len())?.next().expect("one group was read"))
+        };
+        Ok(answers.into_iter().zip(&calls).map(read).collect())
+    }
+
+    pub fn send_one(&mut self, command: Command, asks: &[Ask]) -> Result<Reply> {
+        self.send(&[Request { command, asks }])?.swap_remove(0)
+    }
+
+    /// Charges each ask on its own. They have one limit and cost, so many share a script call.
+    pub fn consume_each(&mut self, asks: &[Ask]) -> Result<Vec<Result<Outcome>>> {
+        let argument = script::counters_request(Command::Plain(Op::CONSUME), &asks[..1], self.clock)?;
+        let rules = asks[0].limit.rules();
+        let mut order: Vec<(u16, usize)> = asks.iter().map(|ask| self.slot(ask.key)).zip(0..).collect();
+        order.sort_unstable();
+        let mut names = Names::default();
+        for &(_, index) in &order {
+            rules.iter().for_each(|rule| names.push(self.prefix, asks[index].key, &rule.counter));
+        }
+        let names = names.list();
+        let mut rest = &names[..];
+        let batches =
+            order.chunk_by(|a, b| a.0 == b.0).flat_map(|run| run.chunks(COUNTERS_PER_SCRIPT / rules.len()));
+        let calls = batches.clone().map(|batch| {
+            let keys;
+            (keys, rest) = rest.split_at(batch.len() * rules.len());
+            Call { script: &COUNTERS, slot: batch[0].0, keys, argument: &argument }
+        });
+        let calls: Vec<Call> = calls.collect();
+
+        let mut outcomes = vec![Ok(Outcome::default()); asks.len()];
+        for (answer, batch) in self.client.run(&self.host, &mut self.deadline, &calls).iter().zip(batches) {
+            let bytes = answer.as_ref().map_err(Clone::clone);
+            match bytes.and_then(|bytes| script::counters_replies(bytes, batch.len(), rules.len())) {
+                Ok(replies) => {
+                    batch.iter().zip(replies).for_each(|(place, reply)| outcomes[place.1] = Ok(reply.outcome))
+                }
+                Err(error) => batch.iter().for_each(|place| outcomes[place.1] = Err(error.clone())),
+            }
+        }
+        Ok(outcomes)
+    }
+
+    pub fn permit(&mut self, op: PermitOp, key: &[u8], permit: i64) -> Result<bool> {
+        let mut names = Names::default();
+        names.push(self.prefix, key, "permits");
+        let (keys, argument) = (names.list(), script::permits_request(op, permit, self.clock)?);
+        let call =
+            Call { script: &PERMITS, slot: self.client.slot(keys[0]), keys: &keys, argument: &argument };
+        script::permits_reply(&self.client.run(&self.host, &mut self.deadline, &[call]).swap_remove(0)?)
+    }
+}

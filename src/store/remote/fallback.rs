@@ -1,0 +1,100 @@
+//! What decides a call when Redis does not: this host's own counters, and its memory of who was denied.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::Trip;
+use crate::dsn::OnFailure;
+use crate::error::{Error, Result};
+use crate::limit::Rule;
+use crate::store::call::{Ask, Op, Outcome, counters, every};
+use crate::store::shm::{Importance, Note};
+use crate::time::{Micros, NEVER};
+
+/// Redis denied this counter, and an outage must not forgive it.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Hold {
+    since: Micros,
+    until: Micros,
+    /// The least cost and the greatest capacity that the denial speaks for.
+    cost: i64,
+    capacity: i64,
+    unused: i64,
+}
+
+impl Note for Hold {
+    const KIND: u128 = 3 << 32;
+    const IMPORTANCE: Importance = Importance::Medium;
+
+    fn expires(&self) -> Micros {
+        self.until
+    }
+}
+
+impl Trip<'_> {
+    /// Redis's answer, or in an outage what `on_failure` makes of the call.
+    pub(super) fn or_fall_back(&self, answer: Result<Outcome>, op: Op, asks: &[Ask]) -> Result<Outcome> {
+        let policy = self.remote.on_failure;
+        match answer {
+            Ok(outcome) => {
+                if policy == OnFailure::Local && op != Op::Peek {
+                    self.remember(op, asks, &outcome)?;
+                }
+                Ok(outcome)
+            }
+            Err(outage @ Error::Outage(_)) if policy == OnFailure::Local => {
+                let now = self.clock.now()?;
+                match self.decide_locally(op, asks, now) {
+                    Ok(outcome) if !matches!(op, Op::Block(_) | Op::Reset) => Ok(outcome),
+                    _ => policy.decide(outage, op, asks, now),
+                }
+            }
+            Err(error) => policy.decide(error, op, asks, self.clock.now()?),
+        }
+    }
+
+    fn decide_locally(&self, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
+        let mut held: Option<Outcome> = None;
+        for (index, (_, ask, rule)) in counters(asks).enumerate() {
+            let hold =
+                self.hold(ask, rule, |hold| if op == Op::Reset { hold.take() } else { *hold }).flatten();
+            let Some(hold) = hold.filter(|hold| {
+                matches!(op, Op::Take { .. } | Op::Peek)
+                    && (hold.since..hold.until).contains(&self.started)
+                    && ask.cost >= hold.cost
+                    && rule.capacity <= hold.capacity
+            }) else {
+                continue;
+            };
+            let denial = held.get_or_insert_with(|| Outcome::unanswered(asks, now, false));
+            denial.readings[index].blocked_until = now + hold.until - self.started;
+        }
+        let outcome = held
+            .map_or_else(|| self.local.apply(op, asks, now), |held| Ok(Outcome { unanswered: 0, ..held }))?;
+        Ok(Outcome { local: every(asks), ..outcome })
+    }
+
+    /// Holds each counter that Redis denied, and lets go of each that had room.
+    pub(super) fn remember(&self, op: Op, asks: &[Ask], outcome: &Outcome) -> Result<()> {
+        if op == Op::Reset {
+            // Usage from an earlier outage goes too. Redis has answered, so a failure here is none.
+            _ = self.local.view.fault.is_none().then(|| self.local.apply(op, asks, self.clock.now()?));
+        }
+        let is_charge = matches!(op, Op::Take { .. });
+        for ((_, ask, rule), reading) in counters(asks).zip(&outcome.readings) {
+            let cost = if is_charge { ask.cost } else { 1 };
+            let wait = if is_charge && outcome.admitted { 0 } else { reading.wait(rule, cost) };
+            if wait == NEVER {
+                continue;
+            }
+            let (cost, capacity) = if reading.is_blocked() { (0, i64::MAX) } else { (cost, rule.capacity) };
+            let new = Hold { since: self.started, until: self.started + wait, cost, capacity, unused: 0 };
+            self.hold(ask, rule, |hold| *hold = (wait > 0).then_some(new));
+        }
+        Ok(())
+    }
+
+    fn hold<R>(&self, ask: &Ask, rule: &Rule, edit: impl FnOnce(&mut Option<Hold>) -> R) -> Option<R> {
+        self.local.note(self.local.hash(ask.key) ^ rule.counter_hash, self.started, edit)
+    }
+}

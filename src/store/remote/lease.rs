@@ -1,0 +1,156 @@
+//! Takes permits ahead for a hot key, and spends them on this host without asking Redis.
+//!
+//! Permits are spent later than they were charged. That keeps within the limit because a window's
+//! lease ends with the window, and a bucket is first raised by what drains during a lease.
+
+use bytemuck::{Pod, Zeroable};
+use smallvec::{SmallVec, smallvec};
+
+use super::Trip;
+use crate::algorithm::{Charge, Reading};
+use crate::error::Result;
+use crate::limit::{Algorithm, Rule};
+use crate::store::call::{Ask, Op, Outcome};
+use crate::store::redis::{Command, Request};
+use crate::store::shm::{Importance, Note};
+use crate::time::{HOUR, Micros};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Lease {
+    /// By the steady clock, so no later than Redis's charge.
+    sent: Micros,
+    /// Redis's reading, in which all of the lease is used.
+    at: Micros,
+    used: i64,
+    extra: i64,
+    left: u32,
+    epoch: u16,
+    /// The lease was for about two to this power hits.
+    doublings: u16,
+}
+
+impl Note for Lease {
+    const KIND: u128 = 2 << 32;
+    const IMPORTANCE: Importance = Importance::High;
+
+    /// What is left waits for the key's next call, which gives it back.
+    fn expires(&self) -> Micros {
+        self.sent + if self.left > 0 { 24 * HOUR } else { HOUR }
+    }
+}
+
+/// What the host's lease does for a call.
+enum Step {
+    Spent(Reading),
+    Renew { doublings: u16, unspent: Option<Charge> },
+}
+
+impl Lease {
+    fn is_running(&self, rule: &Rule, time: Micros, now: Micros) -> bool {
+        let time = if rule.drains() { time } else { time.min(self.extra - self.at) };
+        (0..time).contains(&(now - self.sent))
+    }
+
+    fn reading(&self, now: Micros) -> Reading {
+        let used = self.used - i64::from(self.left);
+        Reading { now: self.at + now - self.sent, at: self.at, blocked_until: 0, used, extra: self.extra }
+    }
+}
+
+impl Trip<'_> {
+    /// How long a lease for this call would last, if it may have one.
+    #[inline]
+    pub(super) fn lease_time(&self, op: Op, asks: &[Ask]) -> Option<Micros> {
+        let ([ask], Op::CONSUME, time @ 1..) = (asks, op, self.remote.lease) else { return None };
+        let [rule] = ask.limit.rules() else { return None };
+        match rule.algorithm {
+            _ if rule.penalty > 0 || !(1..=rule.capacity).contains(&ask.cost) => None,
+            Algorithm::Fixed | Algorithm::Unaligned => Some(time),
+            // The raise may take at most a quarter of the burst.
+            Algorithm::Bucket => Some(
+                time.min((rule.capacity as f64 / rule.count as f64 * rule.period as f64 / 4.0) as Micros),
+            ),
+            _ => None,
+        }
+    }
+
+    pub(super) fn consume_with_lease(&mut self, ask: &Ask, time: Micros) -> Result<Outcome> {
+        let (rule, hash) = (&ask.limit.rules()[0], self.local.hash(ask.key));
+        let (subject, epoch) = (hash ^ rule.fingerprint ^ time as u128, self.epoch(hash) as u16);
+        let step = self.local.note(subject, self.started, |note: &mut Option<Lease>| {
+            let lease = note.as_mut()?;
+            // Another worker may have renewed the lease since this call read the clock.
+            let now = self.started.max(lease.sent.min(self.started + time));
+            let is_running = lease.epoch == epoch && lease.is_running(rule, time, now);
+            if is_running && i64::from(lease.left) >= ask.cost {
+                lease.left -= ask.cost as u32;
+                return Some(Step::Spent(lease.reading(now)));
+            }
+            let left = i64::from(std::mem::take(&mut lease.left));
+            let doublings = if is_running { lease.doublings + 1 } else { lease.doublings.saturating_sub(1) };
+            Some(Step::Renew {
+                doublings,
+                unspent: (left > 0).then_some(Charge { at: lease.at, level: left }),
+            })
+        });
+        match step.flatten().unwrap_or(Step::Renew { doublings: 0, unspent: None }) {
+            Step::Spent(reading) => Ok(Outcome { admitted: true, ..Outcome::of(smallvec![reading]) }),
+            Step::Renew { doublings, unspent } => {
+                let answer = self
+                    .renew(ask, time, doublings, unspent)
+                    .map(|(outcome, ahead)| self.keep(subject, ask, epoch, outcome, ahead));
+                self.or_fall_back(answer, Op::CONSUME, std::slice::from_ref(ask))
+            }
+        }
+    }
+
+    /// Gives back what is unspent and charges the call. Returns how much more Redis granted.
+    fn renew(
+        &mut self,
+        ask: &Ask,
+        time: Micros,
+        doublings: u16,
+        unspent: Option<Charge>,
+    ) -> Result<(Outcome, u32)> {
+        let rule = &ask.limit.rules()[0];
+        let wanted = ask.cost.saturating_mul((1 << doublings.min(24)) - 1).min(i32::MAX.into());
+        let drained = rule.count as f64 * time as f64 / rule.period as f64;
+        let least = if rule.drains() { drained as i64 + 2 } else { 0 };
+        let refund = unspent.map(|charge| Ask { cost: -charge.level, refunding: unspent.as_slice(), ..*ask });
+        let mut requests: SmallVec<[Request; 2]> = SmallVec::new();
+        requests
+            .extend(refund.map(|_| Request { command: Command::Plain(Op::Adjust), asks: refund.as_slice() }));
+        requests.push(Request { command: Command::Lease { wanted, least }, asks: std::slice::from_ref(ask) });
+        let reply = self.redis.send(&requests)?.swap_remove(requests.len() - 1)?;
+        Ok((reply.outcome, (reply.granted - ask.cost).clamp(0, wanted) as u32))
+    }
+
+    /// Stores a new lease, and leaves in the outcome only what the call itself used.
+    fn keep(&self, subject: u128, ask: &Ask, epoch: u16, mut outcome: Outcome, ahead: u32) -> Outcome {
+        if !outcome.admitted {
+            return outcome;
+        }
+        let Reading { at, used, extra, .. } = outcome.readings[0];
+        let doublings = (i64::from(ahead) / ask.cost + 1).ilog2() as u16;
+        let new = Lease { sent: self.started, at, used, extra, left: ahead, epoch, doublings };
+        self.local.note(subject, self.started, |note: &mut Option<Lease>| {
+            let is_alike = |other: &Lease| {
+                other.epoch == epoch && (ask.limit.rules()[0].drains() || other.extra == extra)
+            };
+            *note = Some(match note.filter(|other| other.left > 0 && is_alike(other)) {
+                // Two workers renewed at once. Their permits are pooled, and end with the older lease.
+                Some(other) => Lease {
+                    sent: other.sent.min(new.sent),
+                    at: if other.sent < new.sent { other.at } else { at },
+                    used: other.used.max(used),
+                    left: other.left.saturating_add(ahead),
+                    ..new
+                },
+                None => new,
+            });
+        });
+        outcome.readings[0].used -= i64::from(ahead);
+        outcome
+    }
+}

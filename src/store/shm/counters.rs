@@ -1,0 +1,199 @@
+//! Applies a call to the counters in this host's memory. `redis/counters.lua` is the twin of this file.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::Local;
+use super::rank::Mark;
+use super::stripe::{Full, Id, Stripe};
+use super::table::Locked;
+use crate::algorithm::{self, Charge, LogFull, Reading};
+use crate::error::Result;
+use crate::limit::Rule;
+use crate::store::call::{Ask, Op, Outcome};
+use crate::time::Micros;
+
+/// One counter's part in a call.
+#[derive(Clone, Copy)]
+struct Item<'a> {
+    id: Id,
+    rule: &'a Rule,
+    cost: i64,
+    refunding: Option<Charge>,
+    /// Which of the call's locked stripes holds it.
+    stripe: usize,
+}
+
+impl Local {
+    /// A call that finds the table full is denied as unanswered, and a block fails.
+    #[inline(always)]
+    pub fn apply(&self, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
+        let (Op::Take { .. }, [ask]) = (op, asks) else { return self.apply_to_many(op, asks, now) };
+        let [rule] = ask.limit.rules() else { return self.apply_to_many(op, asks, now) };
+        let hash = self.hash(ask.key);
+        let item =
+            Item { id: Id::new(hash ^ rule.counter_hash), rule, cost: ask.cost, refunding: None, stripe: 0 };
+        let stripe = self.lock(self.segment().counters().stripe_of(hash));
+        let mut stripe = stripe.map_err(|trouble| self.report(trouble))?;
+        let result = item.visit(&mut stripe, op, true, now);
+        let evicted = self.unlock([stripe]);
+        match result {
+            Ok((reading, admitted)) => Ok(Outcome { admitted, evicted, ..Outcome::of(smallvec![reading]) }),
+            Err(Full) => self.refuse(op, asks, now),
+        }
+    }
+
+    #[inline(never)]
+    fn apply_to_many(&self, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
+        let mut items: SmallVec<[Item; 4]> = SmallVec::new();
+        let mut order: SmallVec<[usize; 4]> = SmallVec::new();
+        for ask in asks {
+            let hash = self.hash(ask.key);
+            let stripe = self.segment().counters().stripe_of(hash);
+            if let Err(place) = order.binary_search(&stripe) {
+                order.insert(place, stripe);
+            }
+            for (index, rule) in ask.limit.rules().iter().enumerate() {
+                let (id, refunding) = (Id::new(hash ^ rule.counter_hash), ask.refunding.get(index).copied());
+                items.push(Item { id, rule, cost: ask.cost, refunding, stripe });
+            }
+        }
+        items.iter_mut().for_each(|item| item.stripe = order.partition_point(|&stripe| stripe < item.stripe));
+
+        let mut stripes: SmallVec<[Locked; 4]> = SmallVec::new();
+        for &stripe in &order {
+            match self.lock(stripe) {
+                Ok(locked) => stripes.push(locked),
+                Err(trouble) => {
+                    self.unlock(stripes);
+                    return Err(self.report(trouble));
+                }
+            }
+        }
+        let result = run(op, &items, &mut stripes, now);
+        let evicted = self.unlock(stripes);
+        result.map_or_else(|Full| self.refuse(op, asks, now), |outcome| Ok(Outcome { evicted, ..outcome }))
+    }
+
+    #[cold]
+    fn refuse(&self, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
+        let full = self.warn_full(now);
+        if let Op::Block(_) = op { Err(full) } else { Ok(Outcome::unanswered(asks, now, false)) }
+    }
+}
+
+/// A charge checks every counter and then writes; any other change writes and then reads.
+fn run(op: Op, items: &[Item], stripes: &mut [Locked], now: Micros) -> std::result::Result<Outcome, Full> {
+    let mut outcome = Outcome { admitted: true, ..Outcome::default() };
+    let is_question = matches!(op, Op::Take { .. } | Op::Peek);
+    if !is_question {
+        for item in items.iter().filter(|item| !item.rule.follows) {
+            item.visit_slowly(stripes, op, true, now)?;
+        }
+    }
+    for item in items {
+        let (item, op) = if is_question { (*item, op) } else { (Item { cost: 0, ..*item }, Op::Peek) };
+        let (reading, fits) = item.visit_slowly(stripes, op, false, now)?;
+        outcome.admitted &= fits;
+        outcome.readings.push(reading);
+    }
+    if outcome.admitted && matches!(op, Op::Take { .. }) {
+        let leaders = items.iter().enumerate().filter(|(_, item)| !item.rule.follows);
+        for (index, item) in leaders.clone() {
+            let Ok((reading, _)) = item.visit_slowly(stripes, op, true, now) else {
+                for (earlier, item) in leaders.take_while(|&(earlier, _)| earlier < index) {
+                    let refunding = Some(outcome.readings[earlier].charge());
+                    Item { cost: -item.cost, refunding, ..*item }.visit_slowly(
+                        stripes,
+                        Op::Adjust,
+                        true,
+                        now,
+                    )?;
+                }
+                return Err(Full);
+            };
+            outcome.readings[index] = reading;
+        }
+    }
+    Ok(outcome)
+}
+
+type Visit = std::result::Result<(Reading, bool), Full>;
+
+impl Item<'_> {
+    /// The one copy of [`Self::visit`] that is not specialised for a lone charge.
+    #[inline(never)]
+    fn visit_slowly(&self, stripes: &mut [Locked], op: Op, write: bool, now: Micros) -> Visit {
+        self.visit(&mut stripes[self.stripe], op, write, now)
+    }
+
+    /// Reads the counter and says whether the cost fits. Only with `write` does its usage change.
+    #[inline(always)]
+    fn visit(&self, stripe: &mut Stripe, op: Op, write: bool, now: Micros) -> Visit {
+        let Self { id, rule, cost, refunding, .. } = *self;
+        loop {
+            let (place, mut slot) = stripe.load(id, now);
+            let mut log = stripe.log(slot.span);
+            let mut reading = algorithm::read(rule, &slot.state, &mut log, now, cost);
+            let fits = reading.admits(rule, cost, op.max_wait());
+            let amount = match op {
+                Op::Take { .. } if write && fits => cost,
+                Op::Adjust => cost,
+                _ => 0,
+            };
+            let amount = algorithm::applicable(&slot.state, &reading, amount, refunding);
+            if amount == 0 {
+                match op {
+                    Op::Reset => stripe.remove(place),
+                    Op::Block(span) => self.block(stripe, &mut reading, span)?,
+                    Op::Take { punish: true, .. } if !fits && !reading.is_blocked() && rule.penalty > 0 => {
+                        let penalty = if algorithm::can_ever_fit(rule, cost) { rule.penalty } else { 0 };
+                        self.block(stripe, &mut reading, penalty)?;
+                    }
+                    _ => {}
+                }
+                return Ok((reading, fits));
+            }
+            match algorithm::change(rule, &mut slot.state, &mut log, &mut reading, amount, refunding) {
+                Ok(ends) => {
+                    slot.span = log.span;
+                    if reading.is_blocked() {
+                        stripe.save(
+                            place,
+                            &slot,
+                            Mark::pinned(ends.max(reading.blocked_until), rule.period),
+                            now,
+                        )?;
+                    } else if ends > now {
+                        let mark = Mark::new(ends, rule.period, reading.usage(rule), rule.capacity);
+                        stripe.save(place, &slot, mark, now)?;
+                    } else {
+                        stripe.remove(place);
+                    }
+                    return Ok((reading, fits));
+                }
+                Err(LogFull) => {
+                    let expired = usize::from(slot.span.len - log.span.len);
+                    stripe.grow(place.ok_or(Full)?, expired, now)?;
+                }
+            }
+        }
+    }
+
+    /// Leaves usage as it is stored, and never shortens a block.
+    #[cold]
+    fn block(
+        &self,
+        stripe: &mut Stripe,
+        reading: &mut Reading,
+        span: Micros,
+    ) -> std::result::Result<(), Full> {
+        let (now, until) = (reading.now, reading.now + span);
+        if span == 0 || until <= reading.blocked_until {
+            return Ok(());
+        }
+        let (place, mut slot) = stripe.load(self.id, now);
+        let expires = place.map_or(until, |place| until.max(stripe.mark(place).expires()));
+        (slot.state.blocked_until, reading.blocked_until) = (until, until);
+        stripe.save(place, &slot, Mark::pinned(expires, self.rule.period.max(span)), now)
+    }
+}

@@ -1,0 +1,136 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Bench;
+
+/** Runs the sides of a row in turn, round after round, and checks every round's answers. */
+final class Contest
+{
+    private const SMALL_LIMIT = 6;
+
+    public function __construct(private readonly int $rounds)
+    {
+    }
+
+    /**
+     * @param \Closure $sides takes a limit and gives the sides, ours first
+     * @param bool $sameTimes whether the sides run one algorithm, and so must agree on `reset` and `retryAfter`
+     * @return list<Series>
+     */
+    public function run(\Closure $sides, Workload $work, bool $sameTimes = true): array
+    {
+        self::withinOneHour(fn () => self::compareAnswers($sides(self::SMALL_LIMIT), $sameTimes));
+
+        return $this->time($sides($work->limit), $work);
+    }
+
+    /**
+     * @param list<Side> $sides
+     * @return list<Series>
+     */
+    public function time(array $sides, Workload $work): array
+    {
+        return $this->interleave($sides, function (Side $side, Series $series) use ($work) {
+            $sample = self::round($side, $work);
+            $series->bytes ??= $side->bytes ? ($side->bytes)(count($work->distinct)) : null;
+
+            return $sample;
+        });
+    }
+
+    /**
+     * The first round warms up and is dropped. Each round starts with another side.
+     *
+     * @param list<object> $sides each with a `name` and a `role`
+     * @param \Closure $round takes a side and its Series, and gives a Sample
+     * @return list<Series>
+     */
+    public function interleave(array $sides, \Closure $round): array
+    {
+        $series = array_map(fn ($side) => new Series($side->name, $side->role), $sides);
+        for ($number = 0; $number <= $this->rounds; $number++) {
+            foreach (array_keys($sides) as $turn) {
+                $index = ($number + $turn) % count($sides);
+                $sample = self::withinOneHour(fn () => $round($sides[$index], $series[$index]));
+                if ($number > 0) {
+                    $series[$index]->samples[] = $sample;
+                }
+            }
+        }
+
+        return $series;
+    }
+
+    /** For rows whose rounds are long. */
+    public function shorter(): self
+    {
+        return new self(intdiv($this->rounds, 6) * 2 + 1);
+    }
+
+    private static function round(Side $side, Workload $work): Sample
+    {
+        ($side->clear)($work->distinct);
+        if ($work->before) {
+            ($side->run)($work->before);
+        }
+        $allowed = 0;
+        $meter = new Meter($side->servers);
+        for ($pass = 0; $pass < $side->passes; $pass++) {
+            [$count, $last] = ($side->run)($work->timed);
+            $allowed += $count;
+        }
+        $sample = $meter->stop(count($work->timed) * $side->passes);
+        if ($last !== null) {
+            [$rightAllowed, $rightRemaining] = $work->expected($side->passes);
+            WrongAnswer::unless($rightAllowed, $allowed, "$side->name, for the hits allowed,");
+            self::checkRemaining($side, $rightRemaining, $side->fieldsOf($last));
+        }
+
+        return $sample;
+    }
+
+    /** Takes one key past a small limit on each side, and compares every field of every answer. */
+    private static function compareAnswers(array $sides, bool $sameTimes): void
+    {
+        $ours = [];
+        foreach ($sides as $side) {
+            if ($side->role === Role::Reference) {
+                continue;
+            }
+            ($side->clear)(['user:1']);
+            for ($hit = 1; $hit <= self::SMALL_LIMIT + 2; $hit++) {
+                $fields = $side->fieldsOf(($side->run)(['user:1'])[1]);
+                $ours[$hit] ??= $fields;
+                $what = "$side->name, hit $hit,";
+                WrongAnswer::unless($hit <= self::SMALL_LIMIT, $fields['allowed'], $what);
+                self::checkRemaining($side, max(0, self::SMALL_LIMIT - $hit), $fields);
+                WrongAnswer::unless($fields['allowed'], $fields['retryAfter'] === null, "$what for no retryAfter");
+                foreach ($sameTimes ? ['reset', 'retryAfter'] : [] as $time) {
+                    // The sides run a moment apart.
+                    if (isset($fields[$time]) && abs($fields[$time] - $ours[$hit][$time]) > 2) {
+                        WrongAnswer::unless($ours[$hit][$time], $fields[$time], "$what for $time");
+                    }
+                }
+            }
+        }
+    }
+
+    private static function checkRemaining(Side $side, int $right, array $fields): void
+    {
+        if (!in_array($right - $fields['remaining'], range(0, $side->slack), true)) {
+            WrongAnswer::unless($right, $fields['remaining'], "$side->name, for remaining,");
+        }
+    }
+
+    /** Windows here are whole hours. Work that is wrong because one ended under it is done again. */
+    private static function withinOneHour(\Closure $work): mixed
+    {
+        $hour = intdiv(time() - 1, 3600);
+        try {
+            return $work();
+        } catch (WrongAnswer $wrong) {
+            return intdiv(time(), 3600) === $hour ? throw $wrong : $work();
+        }
+    }
+}

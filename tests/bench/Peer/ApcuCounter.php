@@ -1,0 +1,41 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Bench\Peer;
+
+use RateLimiter\Bench\Algorithm;
+use RateLimiter\Bench\Role;
+use RateLimiter\Bench\Side;
+
+/** A fixed window in one atomic call, the least that APCu can do. Its limit is numbers, so it parses nothing. */
+final class ApcuCounter
+{
+    public function __construct(private readonly int $limit, private readonly int $seconds = Algorithm::PERIOD)
+    {
+    }
+
+    public static function side(int $limit): Side
+    {
+        return self::sideOnApcu('APCu counter', Loop::over(new self($limit)));
+    }
+
+    public static function sideOnApcu(string $name, \Closure $run): Side
+    {
+        $bytes = fn (int $keys) => apcu_cache_info(true)['mem_size'] / $keys;
+
+        return new Side($name, Role::Peer, $run, fn () => apcu_clear_cache(), bytes: $bytes);
+    }
+
+    public function consume(string $key): array
+    {
+        $now = \time();
+        $reset = $this->seconds - $now % $this->seconds;
+        $end = $now + $reset;
+        $remaining = $this->limit - \apcu_inc("$key:$end", 1, $stored, $reset);
+
+        return $remaining >= 0
+            ? ['allowed' => true, 'remaining' => $remaining, 'reset' => $reset, 'retryAfter' => null]
+            : ['allowed' => false, 'remaining' => 0, 'reset' => $reset, 'retryAfter' => $reset];
+    }
+}

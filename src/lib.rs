@@ -4,6 +4,7 @@ pub mod algorithm;
 pub mod decision;
 pub mod dsn;
 pub mod error;
+pub mod http;
 pub mod limit;
 pub mod limiter;
 pub mod log;

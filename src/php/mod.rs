@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod decision;
+mod http;
 mod limit;
 mod limiter;
 mod open;
@@ -35,12 +36,14 @@ extern "C" fn start(_kind: i32, _module: i32) -> i32 {
         limiter::register,
         shorthands::register,
         probe::register,
+        http::register,
     ];
     if classes.iter().all(|register| register().is_ok()) { 0 } else { -1 }
 }
 
 extern "C" fn end_request(_kind: i32, _module: i32) -> i32 {
     _ = std::panic::catch_unwind(permit::release_all);
+    http::end_request();
     0
 }
 

@@ -131,6 +131,10 @@ pub fn array(capacity: usize, fill: impl FnOnce(&mut Filling)) -> Zval {
     value
 }
 
+pub fn record<const N: usize>(fields: [(&str, Zval); N]) -> Zval {
+    array(N, |array| fields.into_iter().for_each(|(name, value)| array.put(name, value)))
+}
+
 pub fn list(values: impl IntoIterator<Item = Zval>) -> Zval {
     array(0, |array| (0..).zip(values).for_each(|(index, value)| array.put(&integer(index), value)))
 }

@@ -1,0 +1,106 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Http;
+
+use Psr\Http\Message\ServerRequestInterface;
+
+/**
+ * The fields of a form or JSON body, whether or not a body parser has run.
+ *
+ * @internal
+ */
+final class BodyFields
+{
+    /** A larger body is refused: if it were skipped, padding would be a way round the limit. */
+    private const MAX_BYTES = 1 << 20;
+
+    /** The request to hand on. Its body is where it was, or a copy if the original cannot seek. */
+    public ServerRequestInterface $request;
+
+    /** @var ?array<array-key, mixed> */
+    private ?array $decoded = null;
+
+    public function __construct(ServerRequestInterface $request, private readonly Responses $responses)
+    {
+        $this->request = $request;
+    }
+
+    /**
+     * @param string $name such as `email`, or `login.email` or `login[email]` for a nested field
+     * @throws UnusableBody
+     */
+    public function get(string $name): string|int|float|null
+    {
+        $parsed = (array) $this->request->getParsedBody();
+        $value = self::find($parsed, $name);
+        // PHP parses JSON that is sent as a form into nonsense, and some apps decode it all the same.
+        if ($value === null && ($parsed === [] || $this->isOfType('urlencoded'))) {
+            return self::find($this->decoded ??= $this->decode(), $name);
+        }
+
+        return $value;
+    }
+
+    /** @param array<array-key, mixed> $fields */
+    private static function find(array $fields, string $name): string|int|float|null
+    {
+        /** @var mixed $value */
+        $value = $fields[$name] ?? \array_reduce(
+            \explode('.', \strtr($name, ['[' => '.', ']' => ''])),
+            static fn (mixed $at, string $key): mixed => \is_scalar($at) ? null : ((array) $at)[$key] ?? null,
+            $fields,
+        );
+
+        return \is_string($value) || \is_int($value) || \is_float($value) ? $value : null;
+    }
+
+    /** @return array<array-key, mixed> */
+    private function decode(): array
+    {
+        if ($this->isOfType('multipart/')) {
+            return [];
+        }
+        $text = $this->read();
+        /** @var mixed $json */
+        $json = \json_decode($text, true, flags: \JSON_BIGINT_AS_STRING);
+        $form = [];
+        if (!\is_array($json) || $this->isOfType('urlencoded')) {
+            // Past max_input_vars it warns and drops the rest, as it does for the app.
+            @\parse_str($text, $form);
+        }
+
+        return $form + (\is_array($json) ? $json : []);
+    }
+
+    private function isOfType(string $part): bool
+    {
+        $mediaType = \explode(';', $this->request->getHeaderLine('Content-Type'), 2)[0];
+
+        return \stripos($mediaType, $part) !== false;
+    }
+
+    private function read(): string
+    {
+        $body = $this->request->getBody();
+        $position = $body->isSeekable() ? $body->tell() : null;
+        if ($position !== null) {
+            $body->rewind();
+        }
+        $text = '';
+        while (!$body->eof() && ($chunk = $body->read(1 << 16)) !== '') {
+            $text .= $chunk;
+            if (\strlen($text) > self::MAX_BYTES) {
+                throw new UnusableBody('The body of this request may be at most 1 MiB.', 413);
+            }
+        }
+        if ($position !== null) {
+            $body->seek($position);
+        } else {
+            $this->request = $this->request->withBody($this->responses->create(200, $text)->getBody());
+        }
+
+        return $text;
+    }
+}

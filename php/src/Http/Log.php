@@ -1,0 +1,75 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Http;
+
+use Psr\Http\Message\ServerRequestInterface;
+use Psr\Log\LoggerInterface;
+use RateLimiter\Decision;
+use RateLimiter\Internal\Visit;
+use RateLimiter\Rules;
+
+/**
+ * The middleware's records. They take the client from its key, and so hold no API key, e-mail address or path.
+ *
+ * @internal
+ */
+final class Log
+{
+    public function __construct(private readonly ?LoggerInterface $logger)
+    {
+    }
+
+    public function decision(Decision $decision): void
+    {
+        $level = $decision->degraded ? 'warning' : ($decision->allowed ? 'debug' : 'notice');
+        $outcome = ($decision->allowed ? 'allowed' : 'denied') . ($decision->degraded ? ' (degraded)' : '');
+        $this->logger?->log($level, "Rate limit $outcome: {rule} for {client}", self::context($decision));
+    }
+
+    public function shadowDenial(Decision $decision): void
+    {
+        $this->always('info', 'Rate limit would have denied: {rule} for {client}', self::context($decision));
+    }
+
+    public function untrustedProxy(ServerRequestInterface $request, string $header): void
+    {
+        $this->always(
+            'warning',
+            'Rate limiting ignores {header} from {peer}, so all clients behind it share one limit. '
+            . 'If it is your proxy, add it to trustedProxies.',
+            ['header' => $header, 'peer' => $request->getServerParams()['REMOTE_ADDR'] ?? 'unix:'],
+        );
+    }
+
+    /**
+     * For what has no other way to be seen: without a logger it goes to PHP's error log.
+     *
+     * @param array<string, mixed> $context
+     */
+    private function always(string $level, string $message, array $context): void
+    {
+        if ($this->logger !== null) {
+            $this->logger->log($level, $message, $context);
+
+            return;
+        }
+        $values = [];
+        foreach (\array_filter($context, \is_string(...)) as $name => $value) {
+            $values["{{$name}}"] = $value;
+        }
+        \error_log('ratelimiter: ' . \strtr($message, $values));
+    }
+
+    /** @return array<string, mixed> */
+    private static function context(Decision $decision): array
+    {
+        return (Rules::splitKey(Visit::decidingKey($decision)) ?? []) + [
+            'violated' => $decision->violated(),
+            'remaining' => $decision->remaining,
+            'retry_after' => $decision->retryAfter,
+            'degraded' => $decision->degraded,
+        ];
+    }
+}

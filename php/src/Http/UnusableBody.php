@@ -1,0 +1,14 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Http;
+
+/**
+ * A body that a rule cannot measure or read. The code is the HTTP status.
+ *
+ * @internal
+ */
+final class UnusableBody extends \RuntimeException
+{
+}

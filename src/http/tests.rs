@@ -1,0 +1,103 @@
+//! Rules from JSON to keys.
+
+use std::rc::Rc;
+
+use super::charge::{Answers, Visit};
+use super::key::Identity;
+use super::rule::RuleSet;
+use super::value::Value;
+use crate::error::Result;
+
+fn compile(json: &str) -> Result<RuleSet> {
+    RuleSet::compile(&Value::from_json(json.as_bytes())?)
+}
+
+fn visit(json: &str, path: &str) -> Visit {
+    let rules = Rc::new(compile(json).unwrap());
+    let matches = rules.matching(b"GET", path.as_bytes(), None);
+    let mut visit = Visit::new(rules, matches, String::new());
+    visit.address = "192.0.2.1/32".parse().ok();
+    visit
+}
+
+fn limits(visit: &Visit) -> Vec<String> {
+    visit.bill().unwrap().items.iter().map(|item| format!("{} {}", item.key, item.limit)).collect()
+}
+
+#[test]
+fn every_match_applies_and_the_default_only_without_one() {
+    let rules =
+        r#"{"/a/*": "9/s", "/a/b": "2/s", "/a/free": null, "/try": {"shadow": "1/s"}, "default": "5/s"}"#;
+    assert_eq!(limits(&visit(rules, "/a/b")), ["/a/*|ip:192.0.2.1 9/second", "/a/b|ip:192.0.2.1 2/second"]);
+    assert_eq!(limits(&visit(rules, "/b")), ["default|ip:192.0.2.1 5/second"]);
+    assert_eq!(limits(&visit(rules, "/try")), ["default|ip:192.0.2.1 5/second"]);
+    assert!(limits(&visit(rules, "/a/free")).is_empty());
+    assert!(limits(&visit(r#"{"default": null}"#, "/")).is_empty());
+}
+
+#[test]
+fn a_lone_limit_is_known_by_its_text() {
+    assert_eq!(limits(&visit(r#""5 per Minute""#, "/")), ["5/minute|ip:192.0.2.1 5/minute"]);
+}
+
+#[test]
+fn rules_of_one_name_share_a_key() {
+    let rules = r#"{"/*": {"name": "a|b", "limit": ["9/s", "99/m"]}, "/x": {"name": "a|b", "limit": "1/h"}}"#;
+    assert_eq!(limits(&visit(rules, "/x")), ["a%7Cb|ip:192.0.2.1 9/second; 99/minute; 1/hour"]);
+}
+
+#[test]
+fn an_unknown_plan_gets_the_default() {
+    let rules = r#"{"/": {"limit": {"default": 1, "pro": "2/s", "staff": null}, "windowSeconds": "60"}}"#;
+    let on_plan = |plan: &str| {
+        let mut visit = visit(rules, "/");
+        visit.plan = Some(plan.into());
+        limits(&visit)
+    };
+    assert_eq!(on_plan("pro"), ["/|ip:192.0.2.1 2/second"]);
+    assert_eq!(on_plan("gold"), ["/|ip:192.0.2.1 1/minute"]);
+    assert!(on_plan("staff").is_empty());
+}
+
+#[test]
+fn each_part_has_a_key_of_its_own() {
+    let mut visit = visit(r#"{"/": {"limit": "1/s", "by": ["client", "IP + global", "input:to"]}}"#, "/");
+    visit.identity = Some(Identity::user(b"ip:192.0.2.1"));
+    visit.answers = Answers::Request(vec![Value::Text("\u{200b} ABC\n".into())]);
+    let expected =
+        ["user:ip:192.0.2.1", "from:192.0.2.1+global", "input:to=ba7816bf8f01cfea414140de5dae2223"];
+    assert_eq!(limits(&visit), expected.map(|client| format!("/|{client} 1/second")));
+
+    visit.answers = Answers::Request(vec![Value::List(Vec::new())]);
+    assert_eq!(limits(&visit)[2], "/|input:to=ip:192.0.2.1 1/second");
+}
+
+#[test]
+fn a_mistake_is_placed_and_explained() {
+    for (rule, cause) in [
+        ("100", "100 has no period"),
+        ("true", "got a boolean"),
+        ("{}", "no limit is given"),
+        (r#"{"limit": null}"#, "make the rule null"),
+        (r#"{"limit": 1.5, "windowSeconds": 1}"#, "limit: expected a whole number"),
+        (r#"{"limit": "1/s", "windowSeconds": 60}"#, "windowSeconds would be ignored"),
+        (r#"{"limit": 1, "windowSeconds": 0}"#, "windowSeconds: expected a number of seconds"),
+        (r#"{"limit": 1, "window_seconds": 1}"#, "did you mean windowSeconds"),
+        (r#"{"limit": {"pro": "1/s"}}"#, r#"needs "default""#),
+        (r#"{"limit": {"default": "1/s", "pro": "fast"}}"#, r#"limit: plan "pro": "#),
+        (r#"{"pro": "2/s", "default": "1/s"}"#, r#"goes under "limit""#),
+        (r#"{"limit": "1/s", "by": "user"}"#, r#"by: "user" is not client"#),
+        (r#"{"limit": "1/s", "by": "input:a, ip"}"#, "is not client"),
+        (r#"{"limit": "1/s", "by": []}"#, "at least one part"),
+        (r#"{"limit": "1/s", "by": {"ip": "1/s"}}"#, r#"drop "limit""#),
+        (r#"{"limit": "1/s", "cost": -1}"#, "cost: expected"),
+        (r#"{"limit": "1/s", "ttl": 5}"#, "needs concurrency"),
+        (r#"{"limit": "1/s", "refundWhen": ["2xx"]}"#, "HTTP statuses"),
+        (r#"{"limit": "1/s", "onFailure": "local"}"#, r#""allow" or "deny""#),
+        (r#"{"limit": "1/s", "maxWait": "NaN"}"#, "maxWait: expected"),
+        (r#"[{"limit": "1/s"}, {"limit": "9/s", "cost": 2}]"#, "a name of its own"),
+    ] {
+        let error = compile(&format!(r#"{{"/x": {rule}}}"#)).err().expect(rule).to_string();
+        assert!(error.starts_with(r#"rule "/x": "#) && error.contains(cause), "{rule}: {error}");
+    }
+}

@@ -1,0 +1,75 @@
+//! `RateLimiter\Internal\Gate`.
+
+use std::rc::Rc;
+
+use ext_php_rs::ffi::IS_STRING;
+use ext_php_rs::types::Zval;
+
+use super::rule_set::RuleSetObject;
+use super::{compiled, required, visit};
+use crate::decision::Style;
+use crate::http::address::Ipv6Prefix;
+use crate::http::compile::seconds;
+use crate::http::forwarded::Syntax;
+use crate::http::gate::{Gate, Request};
+use crate::http::key::instance_prefix;
+use crate::http::value::{Value, within};
+use crate::php::zend::{
+    self, Answer, Arguments, Class, Declaration, Fault, Method, Payload, Registered, Type, handler,
+};
+
+impl Payload for Gate {
+    #[inline]
+    fn class() -> &'static Class<Self> {
+        static CLASS: Class<Gate> = Class::new();
+        &CLASS
+    }
+}
+
+pub fn register() -> Registered {
+    let ranges = Type::ARRAY.or(IS_STRING);
+    let methods = [
+        Method::new("__construct", handler!(construct))
+            .takes("rules", Type::MIXED)
+            .takes("trustedProxies", ranges)
+            .takes("forwardedHeader", Type::STRING)
+            .takes("ipv6Prefix", Type::INT)
+            .takes("exempt", ranges)
+            .takes("headers", Type::STRING)
+            .takes("name", Type::STRING)
+            .takes("maxWait", Type::FLOAT),
+        Method::new("visit", handler!(visit))
+            .takes("method", Type::STRING)
+            .takes("path", Type::STRING)
+            .takes("server", Type::ARRAY)
+            .takes("forwarded", Type::STRING)
+            .returns(visit::OBJECT.or_null()),
+    ];
+    Declaration::new("RateLimiter\\Internal\\Gate", methods).register::<Gate>()
+}
+
+fn construct(given: Arguments) -> Answer {
+    Style::parse(given.text(5)?)?;
+    let gate = Gate {
+        rules: match zend::payload_of::<RuleSetObject>(required(given, 0)) {
+            Some(object) => Rc::clone(&object.0),
+            None => compiled::rules(required(given, 0))?,
+        },
+        trusted_proxies: compiled::ranges("trustedProxies", required(given, 1))?,
+        syntax: Syntax::of_header(given.text(2)?)?,
+        ipv6_prefix: Ipv6Prefix::new(given.integer(3)?)?,
+        exempt: compiled::ranges("exempt", required(given, 4))?,
+        prefix: instance_prefix(given.text(6)?),
+        max_wait: within("maxWait", seconds(&Value::Float(given.float_or(7, 0.0)?), 0.0))?,
+    };
+    let is_new = Gate::class().construct(given.this_value(), [], gate);
+    if is_new { Ok(Zval::new()) } else { Err(Fault::error("A Gate cannot be constructed twice")) }
+}
+
+fn visit(given: Arguments) -> Answer {
+    let (method, path, server, forwarded) = (given.text(0)?, given.text(1)?, given.array(2)?, given.text(3)?);
+    let variable = |name: &str| Some(server.get(name)?.dereference().zend_str()?.as_bytes());
+    let request =
+        Request { method, path, script: variable("SCRIPT_NAME"), peer: variable("REMOTE_ADDR"), forwarded };
+    Ok(zend::optional(given.this::<Gate>()?.visit(&request).map(visit::to_object)))
+}

@@ -1,0 +1,96 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Tests\Http;
+
+use GuzzleHttp\Psr7\NoSeekStream;
+use GuzzleHttp\Psr7\PumpStream;
+use GuzzleHttp\Psr7\Utils;
+
+final class BodyTest extends HttpTestCase
+{
+    private const FORM = ['Content-Type' => 'application/x-www-form-urlencoded'];
+    private const JSON = ['Content-Type' => 'application/json; charset=utf-8'];
+
+    public function testAFieldCountsTheSameHoweverItArrives(): void
+    {
+        $json = '{"email": " \u00c5nn@Example.com\u200b"}';
+        $disguised = self::request('POST /', headers: self::FORM, body: $json);
+        foreach (
+            [
+                self::request('POST /', headers: self::FORM, body: 'a=1&email=+%C3%85NN%40example.com'),
+                self::request('POST /', headers: self::JSON, body: $json),
+                self::request('POST /', headers: self::JSON, body: $json)->withParsedBody([]),
+                self::request('POST /', headers: ['Content-Type' => 'text/plain'], body: $json),
+                $disguised->withParsedBody([$json => '']),
+                self::request('POST /')->withParsedBody(['email' => 'ånn@example.com']),
+                self::request('POST /')->withParsedBody((object) ['email' => 'ånn@example.com']),
+            ] as $request
+        ) {
+            $client = $this->clientOf($request, 'input:email');
+            self::assertSame('input:email=' . self::hashOf('ånn@example.com'), $client);
+        }
+    }
+
+    public function testNestedFieldsAndNumbers(): void
+    {
+        $form = self::request('POST /', headers: self::FORM, body: 'login[id]=7');
+        $json = self::post('/', ['login' => ['id' => 7]]);
+
+        self::assertSame('input:login[id]=' . self::hashOf('7'), $this->clientOf($form, 'input:login[id]'));
+        self::assertSame('input:login.id=' . self::hashOf('7'), $this->clientOf($json, 'input:login.id'));
+    }
+
+    public function testAMissingOrOddFieldCountsAgainstTheAddress(): void
+    {
+        foreach (['', '{', '[]', '"email"', '{"email": ["a"]}', '{"email": " "}', 'email[]=a', 'email=%FF'] as $body) {
+            $request = self::request('POST /', body: $body)->withQueryParams(['email' => 'a']);
+            self::assertSame('input:email=ip:203.0.113.7', $this->clientOf($request, 'input:email'), $body);
+        }
+    }
+
+    public function testTheHandlerCanStillReadTheBody(): void
+    {
+        $middleware = $this->middleware(['default' => ['limit' => '9/minute', 'by' => ['input:a', 'input:b']]]);
+        foreach ([Utils::streamFor('a=1&b=2'), new NoSeekStream(Utils::streamFor('a=1&b=2'))] as $body) {
+            $middleware->process(self::request('POST /', headers: self::FORM, body: $body), $handler = new Handler());
+            self::assertSame('a=1&b=2', $handler->request->getBody()->getContents());
+        }
+    }
+
+    public function testPaddingIsNoWayRoundAFieldsLimit(): void
+    {
+        $middleware = $this->middleware(['default' => ['limit' => '1/minute', 'by' => 'input:email']]);
+        $padded = fn ($bytes) => self::post('/', ['padding' => str_repeat('x', $bytes), 'email' => 'a']);
+
+        self::assertSame([200, 429, 413], self::statuses($middleware, array_map($padded, [0, 1_000_000, 1 << 20])));
+    }
+
+    public function testContentLengthIsTheCost(): void
+    {
+        $middleware = $this->middleware(['default' => ['limit' => '100/minute', 'cost' => 'content-length']]);
+        $declaring = fn ($length, $body = null) => self::request('PUT /', '::1', ['Content-Length' => $length], $body);
+        $unsized = fn ($text) => self::request('PUT /', '::1', body: new PumpStream(fn () => $text));
+
+        foreach (
+            [
+                [$declaring('60'), 200, '40'],
+                [$declaring('41'), 429, '40'],
+                [$declaring('101'), 413, '40'],
+                [$declaring(str_repeat('9', 400)), 413, '40'],
+                [$declaring('1', 'ten bytes!'), 200, '30'],
+                [self::request('PUT /', '::1', body: 'ten bytes!'), 200, '20'],
+                [self::request('PUT /', '::1'), 200, '20'],
+                [$unsized(false), 200, '20'],
+                [$unsized('data'), 411, ''],
+                [$declaring('-5'), 411, ''],
+                [self::request('PUT /', '::1', ['Transfer-Encoding' => 'chunked']), 411, ''],
+            ] as $step => [$request, $status, $remaining]
+        ) {
+            $response = self::send($middleware, $request);
+            self::assertSame($status, $response->getStatusCode(), "step $step");
+            self::assertSame($remaining, $response->getHeaderLine('RateLimit-Remaining'), "step $step");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Tests\Http;
+
+use PHPUnit\Framework\Attributes\DataProviderExternal;
+use RateLimiter\Limit;
+use RateLimiter\Rules;
+use RateLimiter\Tests\Support\Stores;
+
+final class MatchingTest extends HttpTestCase
+{
+    public function testTheDefaultIsAHundredAMinute(): void
+    {
+        self::assertSame(100, self::admitted($this->middleware(), '/', 101));
+        $this->clock->advance(60);
+        self::assertSame(100, self::admitted($this->middleware(), '/', 101));
+    }
+
+    #[DataProviderExternal(Stores::class, 'all')]
+    public function testEveryMatchingRuleAppliesAllOrNothing(string $store): void
+    {
+        $this->limiter = Stores::limiter($store);
+        $middleware = $this->middleware(['/api/*' => '3/hour', '/api/{x}/b' => ['limit' => 1, 'windowSeconds' => 600]]);
+
+        self::assertSame(
+            [200, 429, 429, 200, 200, 429, 200],
+            self::statuses($middleware, ['/api/1/b', '/api/2/b', '/api/3/b', '/api', '/api/c', '/api/d', '/other']),
+        );
+    }
+
+    public function testSeveralRulesAreOneRoundTrip(): void
+    {
+        $this->limiter = Stores::limiter('redis');
+        $middleware = $this->middleware(['/*' => '9/hour', '/a' => ['by' => ['ip', 'global'], 'limit' => '5/hour']]);
+        self::send($middleware, '/a');
+        $before = $this->limiter->stats()['round_trips'];
+        self::send($middleware, '/a');
+
+        self::assertSame($before + 1, $this->limiter->stats()['round_trips']);
+    }
+
+    public function testNoSpellingOfAPathGetsRoundItsRule(): void
+    {
+        $middleware = $this->middleware(['GET /login' => '1/minute']);
+        $spellings = ['/login', '/%6cogin', 'HEAD /login', '//login', '/login//', '/index.php/login'];
+
+        self::assertSame([200, 429, 429, 429, 429, 429], self::statuses($middleware, $spellings));
+        self::assertSame([200], self::statuses($middleware, ['POST /login']));
+    }
+
+    public function testNullAndExemptLetRequestsThroughUntouched(): void
+    {
+        $byRange = $this->middleware(['/*' => '0/minute', '/health' => null], exempt: ['192.0.2.0/24']);
+        $byTest = $this->middleware('0/minute', exempt: fn ($request) => $request->getMethod() === 'OPTIONS');
+
+        self::assertSame([200, 200, 429], self::statuses($byRange, ['/health', self::request('/', '192.0.2.9'), '/']));
+        self::assertSame([200, 429], self::statuses($byTest, ['OPTIONS /', '/']));
+        self::assertSame([], self::send($byRange, '/health')->getHeaders());
+    }
+
+    public function testInstancesShareCountersUnlessNamed(): void
+    {
+        self::assertSame(1, self::admitted($this->middleware('1/minute'), '/', 2));
+        self::assertSame(0, self::admitted($this->middleware(Limit::slidingWindow(1, 60)), '/', 2));
+        self::assertSame(1, self::admitted($this->middleware('1/minute', name: 'other'), '/', 2));
+        self::assertSame(2, self::admitted($this->middleware('2/minute'), '/', 3));
+    }
+
+    public function testPlans(): void
+    {
+        $rules = ['default' => ['limit' => ['default' => '1/minute', 'pro' => Limit::parse('3/minute'), 7 => null]]];
+        $onTier = fn ($id, $tier) => self::request(user: ['id' => $id, 'subscription_tier' => $tier]);
+        $middleware = $this->middleware($rules);
+
+        self::assertSame(1, self::admitted($middleware, '/', 5));
+        self::assertSame(1, self::admitted($middleware, $onTier(1, 'unheard of'), 5));
+        self::assertSame(2, self::admitted($middleware, $onTier(1, 'pro'), 5));
+        self::assertSame(5, self::admitted($middleware, $onTier(1, 7), 5));
+        self::assertSame(3, self::admitted($this->middleware($rules, plan: fn () => 'pro'), $onTier(2, 7), 5));
+    }
+
+    public function testCallablesGiveTheBucketTheLimitAndTheCost(): void
+    {
+        $middleware = $this->middleware(new Rules(['default' => [
+            'by' => fn ($request) => $request->getHeaderLine('Tenant'),
+            'limit' => fn ($request) => $request->getHeaderLine('Tenant') === 'own' ? null : 6,
+            'windowSeconds' => 60,
+            'cost' => [fn () => 3, '__invoke'],
+        ]]));
+        $admitted = fn ($tenant) => self::admitted($middleware, self::request(headers: ['Tenant' => $tenant]), 5);
+
+        self::assertSame([2, 2, 0, 5], array_map($admitted, ['a', 'b', 'a', 'own']));
+    }
+
+    public function testCallablesAreNotCalledWhereNoRuleNeedsThem(): void
+    {
+        $never = fn () => self::fail('It was called.');
+        $rules = ['/a' => ['limit' => '1/minute', 'by' => 'ip'], '/b' => $never];
+        $middleware = $this->middleware($rules, apiKey: $never, plan: $never);
+
+        self::assertSame([200], self::statuses($middleware, [self::request('/a', headers: ['X-API-Key' => 'k'])]));
+    }
+
+    public function testACallablesBadAnswerNamesTheRule(): void
+    {
+        foreach (['by' => [], 'cost' => -1, 'limit' => 'lots'] as $option => $answer) {
+            $middleware = $this->middleware(['/a' => [$option => fn () => $answer] + ['limit' => '1/minute']]);
+            self::assertThrows(\ValueError::class, 'rule "/a": ', fn () => self::send($middleware, '/a'));
+        }
+    }
+
+    public function testMistakesFailAtConstruction(): void
+    {
+        $endless = ['limit' => &$endless];
+        foreach (
+            [
+                'rule "/a": ' => [['/ok' => '1/s', '/a' => '1/fortnight']],
+                'did you mean refundWhen' => [['/a' => ['limit' => '1/s', 'refundOn' => [200]]]],
+                'got an object' => [['/a' => new \stdClass()]],
+                'not UTF-8' => [["/\xff" => '1/s']],
+                'nested too deeply' => [['/a' => $endless]],
+                'got a list' => [['1/s', '9/m']],
+                'trustedProxies: "*"' => ['trustedProxies' => ['*']],
+                'exempt: ' => ['exempt' => [7]],
+                'ipv6Prefix' => ['ipv6Prefix' => 0],
+                'forwardedHeader' => ['forwardedHeader' => 'HTTP_X_FORWARDED_FOR'],
+                'draft-10' => ['headers' => 'draft-11'],
+                'maxWait' => ['maxWait' => -1],
+            ] as $message => $arguments
+        ) {
+            self::assertThrows(\ValueError::class, $message, fn () => $this->middleware(...$arguments));
+        }
+    }
+}

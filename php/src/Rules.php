@@ -38,6 +38,7 @@ final class Rules
      */
     public static function fromFile(string $path): self
     {
+        // @mago-expect analysis:avoid-catching-error
         try {
             return new self(RulesFile::read($path));
         } catch (\ValueError $error) {

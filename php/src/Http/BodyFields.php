@@ -33,7 +33,7 @@ final class BodyFields
      */
     public function get(string $name): string|int|float|null
     {
-        $parsed = (array) $this->request->getParsedBody();
+        $parsed = self::members($this->request->getParsedBody());
         $value = self::find($parsed, $name);
         // PHP parses JSON that is sent as a form into nonsense, and some apps decode it all the same.
         if ($value === null && ($parsed === [] || $this->isOfType('urlencoded'))) {
@@ -49,11 +49,17 @@ final class BodyFields
         /** @var mixed $value */
         $value = $fields[$name] ?? \array_reduce(
             \explode('.', \strtr($name, ['[' => '.', ']' => ''])),
-            static fn (mixed $at, string $key): mixed => \is_scalar($at) ? null : ((array) $at)[$key] ?? null,
+            static fn (mixed $at, string $key): mixed => self::members($at)[$key] ?? null,
             $fields,
         );
 
         return \is_string($value) || \is_int($value) || \is_float($value) ? $value : null;
+    }
+
+    /** @return array<array-key, mixed> */
+    private static function members(mixed $value): array
+    {
+        return \is_object($value) ? \get_object_vars($value) : (\is_array($value) ? $value : []);
     }
 
     /** @return array<array-key, mixed> */

@@ -47,7 +47,7 @@ final class Extras
         try {
             $request = $this->answerQuestions($request);
         } catch (UnusableBody $refusal) {
-            return $this->denials->problem($refusal->getCode(), $refusal->getMessage());
+            return $this->denials->problem($refusal->status, $refusal->getMessage());
         }
         $this->charges = $this->visit->charges();
 
@@ -153,7 +153,7 @@ final class Extras
             ['key' => $key, 'refundStatuses' => $statuses, 'refundCallable' => $path] = $charge;
             $isRefunded = $path === null
                 ? \in_array($response->getStatusCode(), $statuses, true)
-                : $verdicts[\serialize($path)] ??= (bool) $this->callables->call($path, $response, $request);
+                : $verdicts[\serialize($path)] ??= \boolval($this->callables->call($path, $response, $request));
             if ($isRefunded && ($charge['kind'] === 'limit' || isset($shadows[$key]))) {
                 $refunded[$key] = 0;
             } else {

@@ -56,8 +56,8 @@ final class Log
             return;
         }
         $values = [];
-        foreach (\array_filter($context, \is_string(...)) as $name => $value) {
-            $values["{{$name}}"] = $value;
+        foreach (\array_keys($context) as $name) {
+            $values["{{$name}}"] = \is_string($context[$name]) ? $context[$name] : '';
         }
         \error_log('ratelimiter: ' . \strtr($message, $values));
     }

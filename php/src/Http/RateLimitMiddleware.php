@@ -24,9 +24,16 @@ use RateLimiter\Rules;
 final class RateLimitMiddleware implements MiddlewareInterface
 {
     private readonly Gate $gate;
+
+    /** @var ?\Closure(ServerRequestInterface): bool */
     private ?\Closure $exempt = null;
+
+    /** @var ?\Closure(string, ServerRequestInterface): bool */
     private ?\Closure $apiKey = null;
+
     private ?\Closure $plan = null;
+
+    /** @var ?\Closure(ServerRequestInterface, Decision, int): ResponseInterface */
     private ?\Closure $onDenied = null;
 
     /**
@@ -58,6 +65,7 @@ final class RateLimitMiddleware implements MiddlewareInterface
         ?callable $onDenied = null,
     ) {
         if ($exempt && !\is_string($exempt) && \is_callable($exempt)) {
+            /** @var callable(ServerRequestInterface): bool $exempt */
             $this->exempt = $exempt(...);
             $exempt = [];
         }

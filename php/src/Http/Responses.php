@@ -39,6 +39,7 @@ final class Responses
     {
         foreach (self::FACTORIES as $class) {
             if (\is_a($class, ResponseFactoryInterface::class, true)) {
+                // @mago-expect analysis:ambiguous-instantiation-target
                 return new $class();
             }
         }

@@ -41,6 +41,7 @@ final class RulesFile
 
         // A byte-order mark would be output.
         \ob_start();
+        // @mago-expect analysis:avoid-catching-error
         try {
             // Opcache leaves alone what comes through a stream wrapper.
             /** @var array<array-key, mixed>|object|scalar|null $rules */

@@ -45,7 +45,10 @@ final class User
         };
     }
 
-    /** @param list<string> $methods tried first */
+    /**
+     * @param list<string> $methods tried first
+     * @mago-expect analysis:string-member-selector(2)
+     */
     private static function member(mixed $user, string $name, array $methods): mixed
     {
         if (!\is_object($user)) {

@@ -20,6 +20,10 @@ final class SlimTest extends HttpTestCase
     protected function setUp(): void
     {
         if (!class_exists(\Slim\Factory\AppFactory::class)) {
+            // All that can be done with the page's examples here is to parse them.
+            foreach (['On the app', 'On a group or a route'] as $heading) {
+                token_get_all('<?php ' . Docs::code('docs/slim.md', $heading), TOKEN_PARSE);
+            }
             self::markTestSkipped('Slim 4 is not installed. `composer install` brings it.');
         }
         parent::setUp();

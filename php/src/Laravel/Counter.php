@@ -1,0 +1,111 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Laravel;
+
+use Illuminate\Cache\RateLimiting\Limit as StockLimit;
+use RateLimiter\Decision;
+use RateLimiter\Limit;
+
+/**
+ * A Laravel limit, or one of ours, as the extension and the middleware need it.
+ *
+ * @internal
+ */
+final class Counter
+{
+    /** The extension's largest count. */
+    public const UNLIMITED = 1 << 47;
+
+    /** Null for a limit that names no key. */
+    public ?string $key = null;
+    /** @var callable|null */
+    public mixed $response = null;
+    /** @var callable|null */
+    public mixed $after = null;
+
+    /** `$maxAttempts` and `$seconds` are those of a Laravel limit. */
+    private function __construct(
+        public readonly Limit|string $limit,
+        public readonly ?int $maxAttempts = null,
+        public readonly ?int $seconds = null,
+    ) {
+    }
+
+    /**
+     * Laravel's algorithm. A named counter keeps the end that it was opened with, so the facade's methods, which
+     * know either the maximum or the period, all meet on it.
+     */
+    public static function window(int $maxAttempts, int $seconds): string
+    {
+        return max(0, min($maxAttempts, self::UNLIMITED)) . '/' . ($seconds > 0 ? "{$seconds}s" : '1ms')
+            . ' fixed unaligned as laravel';
+    }
+
+    public static function attempts(int $maxAttempts, int $seconds): self
+    {
+        return new self(self::window($maxAttempts, $seconds), $maxAttempts, $seconds);
+    }
+
+    /**
+     * What a named limiter returned. As in Laravel 11 and later, limits with the same key count apart.
+     *
+     * @return list<self>
+     */
+    public static function listOf(mixed $limits): array
+    {
+        if (!is_iterable($limits)) {
+            return $limits === null ? [] : [self::of($limits)];
+        }
+        $counters = array_map(self::of(...), iterator_to_array($limits, false));
+        $uses = array_count_values(array_map(static fn (self $counter): string => "$counter->key", $counters));
+        foreach ($counters as $counter) {
+            if ($counter->maxAttempts !== null && $uses["$counter->key"] > 1) {
+                $counter->key = ($counter->key ? "$counter->key:" : '')
+                    . "attempts:$counter->maxAttempts:decay:$counter->seconds";
+            }
+        }
+
+        return $counters;
+    }
+
+    /** Whether a request waits for its turn, in place of being denied. */
+    public function queues(): bool
+    {
+        return $this->maxAttempts === null && preg_match('/(?<!\bas )\bqueue\b/i', (string) $this->limit) === 1;
+    }
+
+    /** Seconds to wait after a denial. A Laravel limit of 0 never has room, and gives its period. */
+    public function retryAfter(Decision $denial): ?int
+    {
+        return $denial->retryAfter ?? $this->seconds;
+    }
+
+    private static function of(mixed $limit): self
+    {
+        if ($limit instanceof StockLimit) {
+            /** @var array{maxAttempts: int, decaySeconds?: int, decayMinutes?: int, afterCallback?: ?callable} $fields */
+            $fields = get_object_vars($limit);
+            $seconds = $fields['decaySeconds'] ?? 60 * ($fields['decayMinutes'] ?? 1);
+            $counter = self::attempts((int) $fields['maxAttempts'], (int) $seconds);
+            $counter->key = (string) $limit->key;
+            $counter->response = $limit->responseCallback;
+            $counter->after = $fields['afterCallback'] ?? null;
+
+            return $counter;
+        }
+        if ($limit instanceof Throttle) {
+            $counter = new self($limit->limit);
+            $counter->key = $limit->key;
+            $counter->response = $limit->responseCallback;
+            $counter->after = $limit->afterCallback;
+
+            return $counter;
+        }
+
+        return $limit instanceof Limit || is_string($limit) ? new self($limit) : throw new \TypeError(
+            'A named rate limiter must return limits, not ' . get_debug_type($limit),
+        );
+    }
+}

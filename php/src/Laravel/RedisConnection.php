@@ -1,0 +1,185 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Laravel;
+
+use Illuminate\Support\ConfigurationUrlParser;
+
+/**
+ * Reads one connection of `database.redis`, as phpredis and Predis would, into a DSN and options.
+ *
+ * @internal
+ */
+final class RedisConnection
+{
+    private const TLS_FILES = ['cafile' => 'tls_ca', 'local_cert' => 'tls_cert', 'local_pk' => 'tls_key'];
+    private const TLS_DEFAULTS = ['verify_peer' => true, 'verify_peer_name' => true, 'allow_self_signed' => false];
+
+    /**
+     * @param list<array<array-key, mixed>> $nodes
+     * @param array<array-key, mixed> $settings those of the first node, the connection and the client, merged
+     * @param bool $listed whether the nodes were a list, as for a cluster or for sentinels
+     */
+    private function __construct(
+        private readonly string $client,
+        #[\SensitiveParameter] private readonly array $nodes,
+        #[\SensitiveParameter] private readonly array $settings,
+        private readonly bool $listed,
+    ) {
+    }
+
+    /** @param array<array-key, mixed> $redis the value of `database.redis` */
+    public static function named(string $name, #[\SensitiveParameter] array $redis): self
+    {
+        $clusters = isset($redis[$name]) ? [] : self::section($redis, 'clusters');
+        $entry = self::section($redis, $name) ?: self::section($clusters, $name);
+        $listed = isset($entry[0]);
+        $nodes = $listed
+            ? array_map(self::node(...), array_values(array_diff_key($entry, ['options' => 0, 'prefix' => 0])))
+            : (isset($redis[$name]) ? [self::node($redis[$name])] : []);
+
+        $options = self::section($entry, 'options') + self::section($clusters, 'options')
+            + self::section($redis, 'options');
+        $parameters = self::section($options, 'parameters');
+        $settings = self::given(['prefix' => $entry['prefix'] ?? null]) + $options + ($nodes[0] ?? [])
+            + (self::section($parameters, $name) ?: $parameters);
+
+        return new self((string) ($redis['client'] ?? 'phpredis'), $nodes, $settings, $listed);
+    }
+
+    public function prefix(): string
+    {
+        return $this->text('prefix');
+    }
+
+    /** Null for what the extension would not reach in the same way: another client, sharding, unverified TLS. */
+    public function dsn(): ?string
+    {
+        $scheme = self::scheme($this->settings);
+        $unknownTls = array_diff_assoc(array_diff_key($this->tls() ?? [], self::TLS_FILES), self::TLS_DEFAULTS);
+        if (!in_array($this->client, ['phpredis', 'predis'], true) || $this->nodes === [] || $unknownTls !== []) {
+            return null;
+        }
+        if ($scheme === 'unix') {
+            $path = $this->text('path') ?: (string) strstr(self::host($this->settings), '/');
+
+            return $this->listed || $path === '' ? null : 'unix://' . strtr(rawurlencode($path), ['%2F' => '/']);
+        }
+
+        $form = match (true) {
+            !in_array($scheme, ['tcp', 'redis', 'tls', 'ssl', 'rediss'], true) => null,
+            !$this->listed => '',
+            $this->text('replication') === 'sentinel' => '+sentinel',
+            $this->client === 'phpredis', $this->text('cluster') === 'redis' && !$this->text('replication')
+                => '+cluster',
+            default => null,
+        };
+        $hosts = implode(',', array_map(self::address(...), $this->nodes));
+        $master = $form === '+sentinel' ? '/' . rawurlencode($this->text('service') ?: 'mymaster') : '';
+
+        return $form === null ? null : ($this->tls() === null ? 'redis' : 'rediss') . "$form://$hosts$master";
+    }
+
+    /** @return array<string, string> */
+    public function options(): array
+    {
+        $sentinel = $this->text('replication') === 'sentinel';
+        // With sentinels, a node's own settings are a sentinel's, and `parameters` are the master's.
+        $server = $sentinel ? self::section($this->settings, 'parameters') : $this->settings;
+        $login = self::section($server, 'password') ?: self::section(self::section($server, 'context'), 'auth')
+            ?: [$server['username'] ?? '', $server['password'] ?? ''];
+        $password = (string) array_pop($login);
+
+        $options = [
+            'username' => $password === '' ? '' : (string) array_pop($login),
+            'password' => $password,
+            'sentinel_password' => $sentinel ? (string) ($this->nodes[0]['password'] ?? '') : '',
+            'db' => $this->listed && !$sentinel ? '' : (string) (int) ($server['database'] ?? 0),
+        ];
+        foreach (array_intersect_key($this->tls() ?? [], self::TLS_FILES) as $name => $_) {
+            $options[self::TLS_FILES[$name]] = (string) ($this->tls()[$name] ?? '');
+        }
+
+        return array_diff($options, ['']);
+    }
+
+    /** @return array<array-key, mixed>|null PHP's SSL context options, or null without TLS */
+    private function tls(): ?array
+    {
+        $secure = in_array(self::scheme($this->settings), ['tls', 'ssl', 'rediss'], true);
+        if ($this->client === 'predis') {
+            return $secure ? self::section($this->settings, 'ssl') : null;
+        }
+        // phpredis turns TLS on for any stream context, whatever the scheme.
+        $context = self::section($this->settings, 'context');
+        $stream = self::section($context, 'stream') + self::section($context, 'ssl')
+            + array_diff_key($context, ['stream' => 0, 'ssl' => 0, 'auth' => 0]);
+
+        return $secure || array_diff_key($context, ['auth' => 0]) !== [] ? $stream : null;
+    }
+
+    private function text(string $setting): string
+    {
+        return is_scalar($this->settings[$setting] ?? null) ? (string) $this->settings[$setting] : '';
+    }
+
+    /** @return array<array-key, mixed> */
+    private static function node(#[\SensitiveParameter] mixed $node): array
+    {
+        $node = is_array($node) ? $node : ['url' => (string) $node];
+        try {
+            $node = empty($node['url']) ? $node : (new ConfigurationUrlParser())->parseConfiguration($node);
+        } catch (\InvalidArgumentException) {
+            // Laravel complains when the connection is used. This runs at boot, which must go on.
+            return ['scheme' => 'malformed'];
+        }
+
+        return self::given(['scheme' => $node['driver'] ?? null]) + self::given($node);
+    }
+
+    /** @param array<array-key, mixed> $node */
+    private static function scheme(#[\SensitiveParameter] array $node): string
+    {
+        $host = (string) ($node['host'] ?? '');
+
+        return str_starts_with($host, '/')
+            ? 'unix'
+            : strtolower(strstr($host, '://', true) ?: (string) ($node['scheme'] ?? 'tcp'));
+    }
+
+    /** @param array<array-key, mixed> $node */
+    private static function host(#[\SensitiveParameter] array $node): string
+    {
+        return (string) preg_replace('~^\w+://~', '', (string) ($node['host'] ?? '127.0.0.1'));
+    }
+
+    /** @param array<array-key, mixed> $node */
+    private static function address(#[\SensitiveParameter] array $node): string
+    {
+        $host = self::host($node);
+
+        return (filter_var($host, FILTER_VALIDATE_IP, FILTER_FLAG_IPV6) ? "[$host]" : $host)
+            . (empty($node['port']) ? '' : ':' . (int) $node['port']);
+    }
+
+    /**
+     * @param array<array-key, mixed> $settings
+     * @return array<array-key, mixed>
+     */
+    private static function section(#[\SensitiveParameter] array $settings, string $name): array
+    {
+        return is_array($settings[$name] ?? null) ? self::given($settings[$name]) : [];
+    }
+
+    /**
+     * Drops what an unset environment variable leaves.
+     *
+     * @param array<array-key, mixed> $settings
+     * @return array<array-key, mixed>
+     */
+    private static function given(#[\SensitiveParameter] array $settings): array
+    {
+        return array_filter($settings, static fn (mixed $value): bool => $value !== null && $value !== '');
+    }
+}

@@ -1,0 +1,131 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Laravel;
+
+use Closure;
+use Illuminate\Cache\RateLimiting\Unlimited;
+use Illuminate\Http\Exceptions\HttpResponseException;
+use Illuminate\Http\Exceptions\ThrottleRequestsException;
+use Illuminate\Http\Request;
+use Illuminate\Routing\Middleware\ThrottleRequests as StockThrottle;
+use RateLimiter\Decision;
+use Symfony\Component\HttpFoundation\Response;
+use Symfony\Component\HttpKernel\Exception\ServiceUnavailableHttpException;
+
+/**
+ * `throttle`, with Laravel's keys and headers, decided in one atomic call.
+ *
+ * @internal The provider binds it to Laravel's class.
+ */
+final class ThrottleRequests extends StockThrottle
+{
+    /** How long a request may wait for its turn in a queue limit, so that one client cannot park every worker. */
+    private const MAX_WAIT = 1.0;
+
+    public function __construct(private readonly CacheRateLimiter $counts)
+    {
+        parent::__construct($counts);
+    }
+
+    /**
+     * @param Request $request
+     * @param int|string $maxAttempts
+     * @param float|int $decayMinutes
+     * @param string $prefix
+     */
+    public function handle(
+        mixed $request,
+        Closure $next,
+        mixed $maxAttempts = 60,
+        mixed $decayMinutes = 1,
+        mixed $prefix = '',
+    ): mixed {
+        /** @var Closure(Request): Response $next */
+        $name = (string) $maxAttempts;
+        $definition = func_num_args() === 3 ? $this->counts->definition($name) : null;
+        if ($definition === null) {
+            $key = $this->counts->storedKey($prefix . $this->resolveRequestSignature($request));
+            $counter = Counter::attempts($this->resolveMaxAttempts($request, $name), (int) (60 * $decayMinutes));
+
+            return $this->throttle($request, $next, [$key => $counter]);
+        }
+
+        /** @var object|array<array-key, mixed>|string|null $limits */
+        $limits = $definition($request);
+        if ($limits instanceof Response) {
+            return $limits;
+        }
+        $keyOf = function (?string $key) use ($name, $request): string {
+            $key ??= $this->resolveRequestSignature($request);
+
+            // @mago-expect analysis:redundant-null-coalesce(2) Early releases of Laravel 10 lack the switch.
+            return (self::$shouldHashKeys ?? true) ? md5($name . $key) : "$name:$key";
+        };
+        $counters = $limits instanceof Unlimited ? [] : $this->counts->keyed(Counter::listOf($limits), $keyOf);
+
+        return $counters === [] ? $next($request) : $this->throttle($request, $next, $counters);
+    }
+
+    /**
+     * @param Closure(Request): Response $next
+     * @param array<array-key, Counter> $counters by stored key
+     */
+    private function throttle(Request $request, Closure $next, array $counters): Response
+    {
+        $queued = false;
+        foreach ($counters as $counter) {
+            $queued = $queued || $counter->queues();
+        }
+        $decision = $this->counts->consume($counters, $queued ? self::MAX_WAIT : 0);
+        $parts = count($counters) === 1 ? array_fill_keys(array_keys($counters), $decision) : $decision->byKey();
+        if (!$decision->allowed) {
+            throw $this->denial($request, $decision, $parts, $counters);
+        }
+        if ($decision->delay > 0) {
+            usleep(max(0, (int) ceil($decision->delay * 1e6)));
+        }
+
+        $response = $next($request);
+
+        $refunds = [];
+        foreach ($counters as $key => $counter) {
+            $used = $parts[$key]->limit - $parts[$key]->remaining;
+            if ($counter->after !== null && !($counter->after)($response)) {
+                $refunds[$key] = 0;
+                $used = max(0, $used - 1);
+            }
+            $limit = $counter->maxAttempts ?? $parts[$key]->limit;
+            $this->addHeaders($response, $limit, $limit - $used);
+        }
+        if ($refunds !== []) {
+            $decision->settle($refunds);
+        }
+
+        return $response;
+    }
+
+    /**
+     * The first limit without room answers, as in Laravel.
+     *
+     * @param array<array-key, Decision> $parts
+     * @param array<array-key, Counter> $counters
+     */
+    private function denial(Request $request, Decision $decision, array $parts, array $counters): \Throwable
+    {
+        if ($decision->violated() === []) {
+            return new ServiceUnavailableHttpException($decision->retryAfter, 'The rate limiter is unavailable.');
+        }
+        $key = (string) array_key_first(array_filter($parts, static fn (Decision $part): bool => !$part->allowed));
+        [$part, $counter] = [$parts[$key], $counters[$key]];
+        $headers = $this->getHeaders($counter->maxAttempts ?? $part->limit, 0, $counter->retryAfter($part));
+        if ($counter->response === null) {
+            return new ThrottleRequestsException('Too Many Attempts.', null, $headers);
+        }
+        /** @var Response $response */
+        $response = ($counter->response)($request, $headers);
+
+        return new HttpResponseException($response);
+    }
+}

@@ -1,0 +1,201 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Tests\Laravel;
+
+use Illuminate\Cache\RateLimiting\Limit;
+use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
+use Illuminate\Support\Facades\RateLimiter;
+use Illuminate\Support\Facades\Route;
+use PHPUnit\Framework\Attributes\DataProvider;
+use PHPUnit\Framework\Attributes\DataProviderExternal;
+use RateLimiter\ConfigurationException;
+use RateLimiter\Laravel\Throttle;
+use RateLimiter\Limit as OurLimit;
+use RateLimiter\Tests\Support\Docs;
+use RateLimiter\Tests\Support\RedisServer;
+use RateLimiter\Tests\Support\Stores;
+
+/** What `throttle` does beyond Laravel's, or otherwise. */
+final class ThrottleTest extends LaravelTestCase
+{
+    public function testSeveralLimitsTakeOneRoundTrip(): void
+    {
+        $this->boot(App::onRedis(RedisServer::shared()));
+        $this->limit(fn () => [Limit::perMinute(2)->by('minute'), Limit::perHour(9)->by('hour'), '5/second burst 20']);
+        $this->send('/page');
+        $before = $this->app->make(\RateLimiter::class)->stats()['round_trips'];
+
+        self::assertSame([200, 429, 429], $this->statuses(3, '/page'));
+        self::assertSame($before + 3, $this->app->make(\RateLimiter::class)->stats()['round_trips']);
+    }
+
+    #[DataProviderExternal(Stores::class, 'real')]
+    public function testAFloodGetsItsLimitsResponseUntilTheKeyIsCleared(string $store): void
+    {
+        $this->boot(['ratelimiter' => ['dsn' => Stores::dsn($store)]]);
+        $teapot = fn () => response('', 418);
+        $this->limit(fn () => [Limit::perHour(9)->by('wide'), Limit::perHour(1)->by('narrow')->response($teapot)]);
+
+        self::assertSame([200 => 1, 418 => 59], array_count_values($this->statuses(60, '/page')));
+        RateLimiter::clear(md5('apinarrow'));
+        self::assertSame('200 limit=1 remaining=0', self::summary($this->send('/page')));
+        self::assertSame(2, RateLimiter::attempts(md5('apiwide')));
+    }
+
+    public function testADenialChargesNoLimit(): void
+    {
+        $this->bootFrozen();
+        $this->limit(fn () => [Limit::perHour(9)->by('hour'), Limit::perMinute(1)->by('minute')]);
+
+        self::assertSame([200, 429, 429], $this->statuses(3, '/page'));
+        self::assertSame(1, RateLimiter::attempts(md5('apihour')));
+    }
+
+    public function testTheFirstLimitWithoutRoomAnswers(): void
+    {
+        $this->bootFrozen();
+        $this->limit(fn () => [Limit::perMinute(1)->by('minute'), Limit::perHour(1)->by('hour')]);
+        $this->send('/page');
+
+        self::assertSame('60', $this->send('/page')->headers->get('Retry-After'));
+        $this->travel(60);
+        self::assertSame('3540', $this->send('/page')->headers->get('Retry-After'));
+    }
+
+    public static function limitsOnOneKey(): array
+    {
+        return [
+            "Laravel's" => [fn () => [Limit::perMinute(2), Limit::perHour(3)]],
+            'ours' => [fn () => [Throttle::to('2/minute')->by('a'), Throttle::to('3/hour')->by('a')]],
+            'bare' => [fn () => ['2/minute', OurLimit::parse('3/hour')]],
+            'mixed' => [fn () => collect([Limit::perMinute(2)->by('a'), Throttle::to('3/hour')->by('a')])],
+            'twins' => [fn () => [Limit::perMinute(2), Limit::perMinute(2), Limit::perHour(3)]],
+        ];
+    }
+
+    #[DataProvider('limitsOnOneKey')]
+    public function testLimitsOnOneKeyAllApply(\Closure $limits): void
+    {
+        $this->bootFrozen();
+        $this->limit($limits);
+
+        self::assertSame([200, 200, 429], $this->statuses(3, '/page'));
+        $this->travel(60);
+        self::assertSame([200, 429], $this->statuses(2, '/page'));
+    }
+
+    public function testALimitOfZeroAdmitsNobody(): void
+    {
+        $this->bootFrozen();
+        $this->route('/page', 'throttle:0,2');
+
+        self::assertStringStartsWith('429 limit=0 remaining=0 retry=120 ', self::summary($this->send('/page')));
+    }
+
+    public function testOurLimitWithoutAKeyCountsEachClient(): void
+    {
+        $this->bootFrozen();
+        $this->limit(fn () => OurLimit::tokenBucket(1, 10, burst: 2));
+
+        self::assertSame('200 limit=2 remaining=1', self::summary($this->send('/page')));
+        self::assertSame([200, 429], $this->statuses(2, '/page'));
+        self::assertStringStartsWith('429 limit=2 remaining=0 retry=10 ', self::summary($this->send('/page')));
+        self::assertSame([200], $this->statuses(1, '/page', ['REMOTE_ADDR' => '203.0.113.9']));
+        self::assertSame([200], $this->statuses(1, '/page', ['HTTP_X_USER' => '1']));
+        $this->travel(10);
+        self::assertSame([200, 429], $this->statuses(2, '/page'));
+    }
+
+    public function testAfterHoldsAPlaceWhileTheRequestRunsAndGivesItBack(): void
+    {
+        $this->bootFrozen();
+        $this->limit(fn () => Throttle::to('1/minute')->by('all')->after(fn ($response) => !$response->isOk()));
+        Route::get('/outer', fn () => $this->statuses(1, '/page'))->middleware('throttle:api');
+
+        self::assertSame('[429]', $this->send('/outer')->getContent());
+        self::assertSame('200 limit=1 remaining=1', self::summary($this->send('/page')));
+        self::assertSame([404, 429], $this->statuses(2, '/page?status=404'));
+    }
+
+    public function testAQueueMakesARequestWaitItsTurn(): void
+    {
+        $this->bootFrozen();
+        $this->limit(fn () => '20/second queue 2');
+        $start = hrtime(true);
+
+        self::assertSame([200, 200, 200, 429], $this->statuses(4, '/page'));
+        self::assertGreaterThanOrEqual(0.15, (hrtime(true) - $start) / 1e9);
+    }
+
+    public function testThrottleWithRedisIsOursToo(): void
+    {
+        $this->bootFrozen();
+        $this->route('/page', ThrottleRequestsWithRedis::class . ':2,1');
+
+        self::assertSame([200, 200, 429], $this->statuses(3, '/page'));
+        self::assertSame(2, RateLimiter::attempts(sha1('|127.0.0.1')));
+    }
+
+    public function testSomethingOtherThanALimitIsNamed(): void
+    {
+        $this->bootFrozen();
+        $this->limit(fn () => 60);
+
+        $this->expectExceptionMessage('must return limits, not int');
+        $this->send('/page');
+    }
+
+    public function testLaravelsOwnMiddlewareRefusesOurLimit(): void
+    {
+        $this->boot(['cache' => ['default' => 'file']]);
+        $this->limit(fn () => Throttle::to('1/minute'));
+
+        $this->expectException(ConfigurationException::class);
+        $this->expectExceptionMessage('RATELIMITER_DSN');
+        $this->send('/page');
+    }
+
+    public static function outages(): array
+    {
+        return [['local', [200, 200, 429]], ['allow', [200, 200, 200]], ['deny', [503, 503, 503]]];
+    }
+
+    #[DataProvider('outages')]
+    public function testAnOutageFollowsOnFailure(string $onFailure, array $statuses): void
+    {
+        $redis = new RedisServer();
+        $this->boot(App::onRedis($redis, ['on_failure' => $onFailure]));
+        $redis->kill();
+        $log = ini_set('error_log', $this->app->storagePath('logs/php.log'));
+        $this->limit(fn () => [Limit::perHour(9)->by('hour'), Limit::perMinute(2)->by('minute')]);
+
+        self::assertSame($statuses, $this->statuses(3, '/page'));
+        self::assertSame($onFailure === 'deny', RateLimiter::tooManyAttempts('login', 5));
+        self::assertFalse(RateLimiter::resetAttempts('login'));
+        self::assertStringContainsString('StoreException', file_get_contents(storage_path('logs/laravel.log')));
+        ini_set('error_log', $log);
+    }
+
+    public function testTheDocumentedLimiters(): void
+    {
+        $this->bootFrozen();
+        Docs::run('docs/laravel.md', 'Other algorithms');
+        $this->route('/search', 'throttle:search');
+        $this->route('/login', 'throttle:login');
+
+        self::assertSame([200 => 50, 429 => 1], array_count_values($this->statuses(51, '/search')));
+        self::assertSame([200 => 6], array_count_values($this->statuses(6, '/login?email=a')));
+        self::assertSame([422 => 5, 429 => 1], array_count_values($this->statuses(6, '/login?email=a&status=422')));
+        $this->travel(1800);
+        self::assertSame('Try again later.', $this->send('/login?email=A')->getContent());
+        self::assertSame([200], $this->statuses(1, '/login?email=b'));
+    }
+
+    private function limit(\Closure $limits): void
+    {
+        RateLimiter::for('api', $limits);
+        $this->route('/page', 'throttle:api');
+    }
+}

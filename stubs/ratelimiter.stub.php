@@ -102,7 +102,7 @@ namespace {
 
 namespace RateLimiter {
     /** One limit or several, immutable. As a string it is text that parses back. */
-    final class Limit implements \Stringable
+    final class Limit implements \JsonSerializable, \Stringable
     {
         private readonly string $text;
 
@@ -136,6 +136,8 @@ namespace RateLimiter {
         public function named(string $name): Limit {}
 
         public function __toString(): string {}
+
+        public function jsonSerialize(): string {}
 
         /** @return array{text: string} */
         public function __serialize(): array {}
@@ -250,6 +252,11 @@ namespace RateLimiter\Internal {
     final class Probe
     {
         private function __construct() {}
+
+        /** The shared memory's file, whether or not it exists; null for `memory://`. Does no I/O. */
+        public static function path(\RateLimiter $limiter): ?string {}
+
+        public static function isRedis(\RateLimiter $limiter): bool {}
 
         /**
          * The keys denied most on this host in the last minute or two, most first. Counts are lower bounds,

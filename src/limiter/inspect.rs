@@ -1,6 +1,6 @@
 //! What an operator can look at.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use super::Limiter;
 use crate::error::Result;
@@ -19,11 +19,19 @@ impl Limiter {
         local.view.fault.clone().map_or_else(|| Ok(local.segment().top().list(self.clock.now()?)), Err)
     }
 
-    /// The shared memory's file, its size in bytes, and how full it is.
-    pub fn census(&self) -> Result<(Option<PathBuf>, usize, Census)> {
+    /// The shared memory's file, whether or not it exists. None for private memory.
+    pub fn path(&self) -> Option<&Path> {
+        self.memory.location.as_ref().map(|location| location.path.as_path())
+    }
+
+    pub fn is_redis(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    /// The shared memory's size in bytes, and how full it is.
+    pub fn census(&self) -> Result<(usize, Census)> {
         let (local, _) = self.begin()?;
-        let path = self.memory.location.as_ref().map(|location| location.path.clone());
-        Ok((path, local.segment().bytes(), local.census(self.clock.now()?)?))
+        Ok((local.segment().bytes(), local.census(self.clock.now()?)?))
     }
 
     pub fn servers(&self) -> Result<Vec<ServerReport>> {

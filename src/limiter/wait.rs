@@ -1,61 +1,46 @@
 //! Sleeping until admitted.
 
-use std::time::Duration;
-
 use super::{Limiter, check_charges, count};
-use crate::decision::Decision;
+use crate::decision::{Decision, Verdict};
 use crate::error::Result;
 use crate::limit::Algorithm;
 use crate::store::call::{Ask, Op};
-use crate::time::{Micros, uptime};
+use crate::time::Micros;
 
 impl Limiter {
     /// Sleeps until the ask is admitted, or denies at once if that would take longer than `max_wait`.
-    pub fn wait(&self, ask: Ask, max_wait: Micros) -> Result<Decision> {
-        let deadline = uptime() + max_wait;
-        let sleep = |span| std::thread::sleep(Duration::from_micros(span as u64));
-        self.wait_with(ask, max_wait, || deadline - uptime(), sleep)
-    }
-
-    /// [`Self::wait`] with its passing of time injected. `left` gives what is left of `max_wait`.
-    pub fn wait_with(
-        &self,
-        ask: Ask,
-        max_wait: Micros,
-        left: impl Fn() -> Micros,
-        sleep: impl Fn(Micros),
-    ) -> Result<Decision> {
+    /// `sleep` passes the time, and its error ends the wait.
+    pub fn wait(&self, ask: Ask, max_wait: Micros, sleep: impl Fn(Micros) -> Result<()>) -> Result<Decision> {
         check_charges(&[ask])?;
-        let mut max_wait = max_wait;
+        let (deadline, mut max_wait) = (self.clock.steady()? + max_wait, max_wait);
         // A caller that waits its turn earns no penalty, unless in the end it is turned away.
         let mut punish = false;
         let decision = loop {
             let mut decision = self.decide_rarely(Op::Take { max_wait, punish }, ask)?;
             let delay = decision.verdict.delay;
             if decision.verdict.allowed {
-                if delay > 0 {
-                    sleep(delay);
-                }
-                if delay == 0 || !self.is_blocked(ask) {
+                let slept = if delay > 0 { sleep(delay) } else { Ok(()) };
+                if delay == 0 || (slept.is_ok() && !self.is_blocked(ask)) {
                     decision.verdict.delay = 0;
                     decision.verdict.reset = (decision.verdict.reset - delay).max(0);
                     break decision;
                 }
                 self.settle(&decision, |_| Some(0))?;
+                slept?;
             } else if delay <= max_wait
                 && decision.verdict.violated != 0
                 && !self.is_queue_full(&decision, ask)
             {
-                sleep(delay);
+                sleep(delay)?;
             } else if punish || ask.limit.rules().iter().all(|rule| rule.penalty == 0) {
                 break decision;
             } else {
                 punish = true;
             }
-            max_wait = left().max(0);
+            max_wait = (deadline - self.clock.steady()?).clamp(0, max_wait);
         };
         // Degraded attempts have been counted as such already.
-        let verdict = crate::decision::Verdict { degraded: false, ..decision.verdict };
+        let verdict = Verdict { degraded: false, ..decision.verdict };
         count(&self.begin()?.0, &[ask], &verdict);
         Ok(decision)
     }

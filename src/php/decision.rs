@@ -2,7 +2,6 @@
 
 use ext_php_rs::ffi::{IS_ARRAY, ZEND_ACC_PUBLIC};
 use ext_php_rs::types::Zval;
-use ext_php_rs::zend::ClassEntry;
 
 use super::limiter::{Costs, LimiterObject};
 use super::zend::{
@@ -10,10 +9,6 @@ use super::zend::{
 };
 use crate::decision::{Decision, Header, Style, Verdict};
 use crate::time::{NEVER, to_seconds};
-
-unsafe extern "C" {
-    static php_json_serializable_ce: *mut ClassEntry;
-}
 
 const NAME: &str = "RateLimiter\\Decision";
 pub const OBJECT: Type = Type::class(NAME);
@@ -107,9 +102,7 @@ pub fn register() -> Registered {
         Method::new("toArray", handler!(|given| Ok(to_array(&this(given)?.verdict)))).returns(Type::ARRAY),
         Method::new("jsonSerialize", handler!(json)).returns(Type::ARRAY),
     ];
-    // SAFETY: JSON is part of PHP, and starts before any loaded extension.
-    let json_serializable = || unsafe { &*php_json_serializable_ce };
-    let class = Declaration::new(NAME, methods).implements((json_serializable, "JsonSerializable"));
+    let class = Declaration::new(NAME, methods).json_serializable();
     FIELDS
         .iter()
         .fold(class, |class, &(name, kind)| class.property(name, kind, ZEND_ACC_PUBLIC))

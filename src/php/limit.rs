@@ -119,8 +119,8 @@ pub fn register() -> Registered {
         maker("all", handler!(all)).takes_any_number("limits", PARAMETER),
         Method::new("withPenalty", handler!(with_penalty)).takes("seconds", Type::FLOAT).returns(OBJECT),
         Method::new("named", handler!(named)).takes("name", Type::STRING).returns(OBJECT),
-        Method::new("__toString", handler!(|given| Ok(zend::string(given.this::<Limit>()?.text()))))
-            .returns(Type::STRING),
+        Method::new("__toString", handler!(text)).returns(Type::STRING),
+        Method::new("jsonSerialize", handler!(text)).returns(Type::STRING),
         Method::new("__serialize", handler!(serialize)).returns(Type::ARRAY),
         Method::new("__unserialize", handler!(unserialize)).takes("data", Type::ARRAY).returns(Type::VOID),
         maker("__set_state", handler!(|given| Ok(to_object(saved(given)?)))).takes("properties", Type::ARRAY),
@@ -128,6 +128,7 @@ pub fn register() -> Registered {
     Declaration::new(NAME, methods)
         .property("text", Type::STRING, ZEND_ACC_PRIVATE)
         .serializable()
+        .json_serializable()
         .register::<Limit>()
 }
 
@@ -186,8 +187,12 @@ fn named(given: Arguments) -> Answer {
     made(given.this::<Limit>()?.named(&String::from_utf8_lossy(given.text(0)?)))
 }
 
+fn text(given: Arguments) -> Answer {
+    Ok(zend::string(given.this::<Limit>()?.text()))
+}
+
 fn serialize(given: Arguments) -> Answer {
-    let text = zend::string(given.this::<Limit>()?.text());
+    let text = text(given)?;
     Ok(zend::array(1, |data| data.put("text", text)))
 }
 

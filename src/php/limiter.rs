@@ -7,6 +7,7 @@ use ext_php_rs::ffi::{IS_ARRAY, IS_LONG};
 use ext_php_rs::types::Zval;
 use smallvec::SmallVec;
 
+use super::clock::{self, UserClock};
 use super::zend::{
     self, Answer, Arguments, Class, Declaration, Fault, KeyText, Method, Payload, Registered, Type, handler,
 };
@@ -23,7 +24,7 @@ pub const KEY: Type = Type::STRING.or(IS_LONG);
 pub struct LimiterObject {
     pub limiter: Rc<Limiter>,
     /// The `clock` option, which the limiter calls.
-    pub clock: Option<Rc<Zval>>,
+    pub clock: Option<Rc<UserClock>>,
 }
 
 impl Deref for LimiterObject {
@@ -43,7 +44,7 @@ impl Payload for LimiterObject {
     }
 
     fn held(&self) -> Option<&Zval> {
-        self.clock.as_deref()
+        self.clock.as_ref().map(|clock| &clock.callable)
     }
 }
 
@@ -119,7 +120,8 @@ fn reserve(given: Arguments) -> Answer {
 
 fn wait(given: Arguments) -> Answer {
     let max_wait = max_wait(given)?;
-    on_key(given, 3, |limiter, ask| limiter.wait(ask, max_wait))
+    let user_clock = given.this::<LimiterObject>()?.clock.as_deref();
+    on_key(given, 3, |limiter, ask| limiter.wait(ask, max_wait, |span| clock::pass(user_clock, span)))
 }
 
 fn block(given: Arguments) -> Answer {

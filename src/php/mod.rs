@@ -4,6 +4,7 @@
 //! lock, a connection or a borrow of a cache while it calls the engine.
 #![allow(unsafe_code)]
 
+mod clock;
 mod decision;
 mod http;
 mod limit;

@@ -7,17 +7,16 @@ use ext_php_rs::types::{ZendHashTable, Zval};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::clock::UserClock;
 use super::limiter::LimiterObject;
 use super::zend::{self, Answer, Arguments, Fault, KeyText, Payload};
 use crate::dsn::{Config, Target};
 use crate::error::{Error, Result, quoted};
 use crate::limiter::Limiter;
-use crate::time::{Clock, Micros, from_seconds};
+use crate::time::Clock;
 
 /// The cache starts again when it has this many.
 const MAX_CACHED: usize = 256;
-/// The start of 2200, which keeps every time and its longest TTL within 53 bits.
-const LATEST_CLOCK: f64 = 7_258_118_400.0;
 
 thread_local! {
     static LIMITERS: RefCell<HashMap<Box<[u8]>, Rc<Limiter>>> = RefCell::default();
@@ -33,11 +32,13 @@ fn open(dsn: &[u8], options: Option<&ZendHashTable>) -> Result<LimiterObject> {
     let mut settings = Settings::default();
     settings.push(dsn);
     let mut clock = None;
-    for (name, value) in options.into_iter().flat_map(zend::entries).filter(|(_, value)| !value.is_null()) {
+    // `getenv` gives false for a variable that is not set.
+    let is_set = |value: &Zval| !value.is_null() && !value.is_false();
+    for (name, value) in options.into_iter().flat_map(zend::entries).filter(|(_, value)| is_set(value)) {
         let mut digits = itoa::Buffer::new();
         let name = KeyText::of(&name).expect("an array's key is a string or an int").bytes(&mut digits);
         if name == b"clock" {
-            clock = Some(Rc::new(value.shallow_clone()));
+            clock = Some(Rc::new(UserClock::new(value)));
         } else {
             settings.push(name);
             settings.push_value(name, value)?;
@@ -52,7 +53,7 @@ fn open(dsn: &[u8], options: Option<&ZendHashTable>) -> Result<LimiterObject> {
 }
 
 #[cold]
-fn make(settings: &Settings, clock: Option<Rc<Zval>>) -> Result<Rc<Limiter>> {
+fn make(settings: &Settings, clock: Option<Rc<UserClock>>) -> Result<Rc<Limiter>> {
     let texts = settings.texts();
     let options: Vec<(&[u8], &[u8])> = texts[1..].chunks(2).map(|pair| (pair[0], pair[1])).collect();
     let config = Config::parse(texts[0], &options)?;
@@ -61,7 +62,7 @@ fn make(settings: &Settings, clock: Option<Rc<Zval>>) -> Result<Rc<Limiter>> {
         Some(_) if config.target != Target::Memory => {
             return Err(Error::Configuration("The option \"clock\" is only for memory://".into()));
         }
-        Some(clock) if clock.is_callable() => Clock::Injected(Box::new(move || read_clock(&clock))),
+        Some(clock) if clock.callable.is_callable() => Clock::Injected(Box::new(move || clock.now())),
         Some(_) => return Err(Error::Configuration("The option \"clock\" must be a callable".into())),
     };
     let limiter = Rc::new(Limiter::new(config, clock));
@@ -74,16 +75,6 @@ fn make(settings: &Settings, clock: Option<Rc<Zval>>) -> Result<Rc<Limiter>> {
         });
     }
     Ok(limiter)
-}
-
-/// If the callable throws, its exception is the one that the caller sees.
-fn read_clock(clock: &Zval) -> Result<Micros> {
-    let time = clock.try_call(Vec::new()).ok();
-    let seconds = time.and_then(|time| time.double().or_else(|| time.long().map(|whole| whole as f64)));
-    let seconds = seconds.filter(|seconds| (0.0..LATEST_CLOCK).contains(seconds));
-    seconds
-        .map(from_seconds)
-        .ok_or_else(|| Error::Value("The clock must return Unix seconds, from 1970 to 2199".into()))
 }
 
 /// The DSN and then each option's name and value, each after its length: the key of the cache.

@@ -20,6 +20,8 @@ pub fn register() -> Registered {
     };
     let methods = [
         Method::private_constructor(),
+        look("path", handler!(|given| Ok(path(limiter(given)?)))).returns(Type::STRING.or_null()),
+        look("isRedis", handler!(|given| Ok(zend::boolean(limiter(given)?.is_redis())))).returns(Type::BOOL),
         look("top", handler!(top)),
         look("segment", handler!(segment)),
         look("servers", handler!(servers)),
@@ -71,10 +73,14 @@ fn top(given: Arguments) -> Answer {
     })))
 }
 
+fn path(limiter: &LimiterObject) -> Zval {
+    zend::optional(limiter.path().map(|path| zend::string(path.as_os_str().as_encoded_bytes())))
+}
+
 fn segment(given: Arguments) -> Answer {
-    let (path, bytes, census) = limiter(given)?.census()?;
+    let (bytes, census) = limiter(given)?.census()?;
     Ok(record([
-        ("path", zend::optional(path.map(|path| zend::string(path.as_os_str().as_encoded_bytes())))),
+        ("path", path(limiter(given)?)),
         ("bytes", number(bytes)),
         ("counters", number(census.counters)),
         ("slots", number(census.slots)),

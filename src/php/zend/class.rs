@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use ext_php_rs::args::{Arg, ArgInfoTables};
 use ext_php_rs::builders::{ClassBuilder, FunctionBuilder};
-use ext_php_rs::class::ClassEntryInfo;
 use ext_php_rs::ffi;
 use ext_php_rs::flags::{ClassFlags, DataType, MethodFlags};
 use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
@@ -15,6 +14,7 @@ use super::object::Payload;
 use super::value::of_type;
 
 unsafe extern "C" {
+    static php_json_serializable_ce: *mut ClassEntry;
     fn zend_declare_typed_property(
         class: *mut ClassEntry,
         name: *mut ZendStr,
@@ -136,8 +136,10 @@ impl Declaration {
         Self { builder: ClassBuilder::new(name), flags, methods: methods.into(), properties: Vec::new() }
     }
 
-    pub fn implements(self, interface: ClassEntryInfo) -> Self {
-        Self { builder: self.builder.implements(interface), ..self }
+    pub fn json_serializable(self) -> Self {
+        // SAFETY: JSON is part of PHP, and starts before any loaded extension.
+        let interface = || unsafe { &*php_json_serializable_ce };
+        Self { builder: self.builder.implements((interface, "JsonSerializable")), ..self }
     }
 
     pub fn serializable(self) -> Self {

@@ -67,9 +67,9 @@ impl Trip<'_> {
         match rule.algorithm {
             _ if rule.penalty > 0 || !(1..=rule.capacity).contains(&ask.cost) => None,
             Algorithm::Fixed | Algorithm::Unaligned => Some(time),
-            // The raise may take at most a quarter of the burst.
+            // The raise may take at most a sixteenth of the burst.
             Algorithm::Bucket => Some(
-                time.min((rule.capacity as f64 / rule.count as f64 * rule.period as f64 / 4.0) as Micros),
+                time.min((rule.capacity as f64 / rule.count as f64 * rule.period as f64 / 16.0) as Micros),
             ),
             _ => None,
         }
@@ -88,7 +88,11 @@ impl Trip<'_> {
                 return Some(Step::Spent(lease.reading(now)));
             }
             let left = i64::from(std::mem::take(&mut lease.left));
-            let doublings = if is_running { lease.doublings + 1 } else { lease.doublings.saturating_sub(1) };
+            // A lease grows only while one twice the size would be gone in good time, so that little is left over.
+            let doublings = match is_running {
+                true => lease.doublings + u16::from(now - lease.sent < time / 4),
+                false => lease.doublings.saturating_sub(1),
+            };
             Some(Step::Renew {
                 doublings,
                 unspent: (left > 0).then_some(Charge { at: lease.at, level: left }),

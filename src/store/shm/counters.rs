@@ -76,7 +76,7 @@ impl Local {
 
     #[cold]
     fn refuse(&self, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
-        let full = self.warn_full(now);
+        let full = self.warn_full();
         if let Op::Block(_) = op { Err(full) } else { Ok(Outcome::unanswered(asks, now, false)) }
     }
 }

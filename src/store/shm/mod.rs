@@ -1,6 +1,7 @@
 //! Shared memory: the embedded store, and where a host keeps what it knows of Redis.
 #![allow(unsafe_code)]
 
+mod arena;
 mod counters;
 mod file;
 mod lock;
@@ -25,7 +26,7 @@ pub use self::top::Denied;
 use crate::error::{Error, Result};
 use crate::log;
 use crate::stats::Event;
-use crate::time::{MINUTE, Micros};
+use crate::time::{MINUTE, Micros, uptime};
 
 /// This host's memory as one call of one limiter sees it.
 pub struct Local {
@@ -74,16 +75,29 @@ impl Local {
     /// Lets go of the stripes and reports what happened in them. True if a live counter was evicted.
     #[inline(always)]
     fn unlock<'a>(&self, stripes: impl IntoIterator<Item = Locked<'a>>) -> bool {
-        let (evictions, resumed) = stripes.into_iter().fold((0, false), |(evictions, resumed), stripe| {
-            (evictions + stripe.evictions, resumed | stripe.guard.ends_stall())
-        });
+        let (mut evictions, mut thinned, mut resumed) = (0, false, false);
+        for stripe in stripes {
+            evictions += stripe.evictions;
+            thinned |= stripe.thinned;
+            resumed |= stripe.guard.ends_stall();
+        }
+        if evictions > 0 || thinned || resumed {
+            self.announce(evictions, thinned, resumed);
+        }
+        evictions > 0
+    }
+
+    #[cold]
+    fn announce(&self, evictions: u64, thinned: bool, resumed: bool) {
+        self.segment().stats().count(Event::Eviction, evictions);
         if resumed {
             log::write("shared memory answers again");
         }
         if evictions > 0 {
-            self.segment().stats().count(Event::Eviction, evictions);
+            self.warn("the counters that have used least of their limits are being dropped");
+        } else if thinned {
+            self.warn("the longest sliding windows count their hits a little longer");
         }
-        evictions > 0
     }
 
     /// Call it with no lock held.
@@ -102,16 +116,19 @@ impl Local {
         }
     }
 
-    /// Logs at most once a minute on this host.
     #[cold]
-    fn warn_full(&self, now: Micros) -> Error {
-        let message = "shared memory is full of counters that may not be evicted, so new ones are denied; \
-                       raise the \"size\" option and delete the file";
-        let is_due = |last: Micros| (now.abs_diff(last) >= MINUTE as u64).then_some(now);
+    fn warn_full(&self) -> Error {
+        Error::Outage(self.warn("nothing in it may be evicted, so new counters are denied"))
+    }
+
+    /// Logs at most once a minute on this host.
+    fn warn(&self, effect: &str) -> String {
+        let (message, now) = (format!("the table is full: {effect}; give it a larger \"size\""), uptime());
+        let is_due = |last: Micros| (last == 0 || now.abs_diff(last) >= MINUTE as u64).then_some(now);
         if self.segment().last_warning().fetch_update(Relaxed, Relaxed, is_due).is_ok() {
-            log::write(message);
+            log::write(&message);
         }
-        Error::Outage(message.into())
+        message
     }
 }
 

@@ -22,7 +22,7 @@ impl Local {
         let mut stripe = stripe.map_err(|trouble| self.report(trouble))?;
         let result = apply(&mut stripe, op, Id::new(hash ^ PERMITS), permit, now);
         self.unlock([stripe]);
-        Ok(result.map_err(|Full| self.warn_full(now)).ok())
+        Ok(result.map_err(|Full| self.warn_full()).ok())
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use bytemuck::{Pod, Zeroable};
 
 use super::Census;
+use super::arena::Move;
 use super::rank::Mark;
 use crate::algorithm::{Entry, Log, Span, State};
 use crate::time::Micros;
@@ -53,44 +54,45 @@ pub struct Set {
 #[repr(C, align(64))]
 pub struct Journal {
     /// The slot to save.
-    slot: Slot,
-    mark: Mark,
-    place: u64,
+    pub(super) slot: Slot,
+    pub(super) mark: Mark,
+    pub(super) place: u64,
     /// [`IDLE`], [`SAVING`] or [`MOVING`].
     task: u64,
-    /// While moving a log to `slot.span`: where it was, and how many entries have been copied.
-    moving_from: u64,
-    moved: u64,
+    /// Where the log at `slot.span` is coming from.
+    pub(super) moving: Move,
     /// The arena is free from here on.
-    top: u64,
+    pub(super) top: u64,
     reserved: [u64; 2],
 }
 
 const IDLE: u64 = 0;
 const SAVING: u64 = 1;
-const MOVING: u64 = 2;
+pub(super) const MOVING: u64 = 2;
 
 /// Nothing that may be evicted would make room.
 pub struct Full;
 
 pub struct Stripe<'a> {
-    journal: &'a mut Journal,
+    pub(super) journal: &'a mut Journal,
     sets: &'a mut [Set],
-    arena: &'a mut [Entry],
+    pub(super) arena: &'a mut [Entry],
     /// Live slots dropped while this lock was held.
     pub evictions: u64,
+    /// Whether a log lost precision while this lock was held.
+    pub thinned: bool,
 }
 
 /// Keeps the writes before it ahead of the writes after it, as a killed process would leave them.
 #[inline(always)]
-fn in_order() {
+pub(super) fn in_order() {
     compiler_fence(Ordering::SeqCst);
 }
 
 impl<'a> Stripe<'a> {
     #[inline(always)]
     pub fn new(journal: &'a mut Journal, sets: &'a mut [Set], arena: &'a mut [Entry]) -> Self {
-        let mut stripe = Self { journal, sets, arena, evictions: 0 };
+        let mut stripe = Self { journal, sets, arena, evictions: 0, thinned: false };
         if stripe.journal.task != IDLE {
             stripe.recover();
         }
@@ -133,25 +135,6 @@ impl<'a> Stripe<'a> {
         }
     }
 
-    /// Gives the log at `place` room to grow. It may move any log, so load the slot again after.
-    #[cold]
-    pub fn grow(&mut self, place: usize, expired: usize, now: Micros) -> Result<(), Full> {
-        let len = usize::from(self.slot(place).span.len) - expired;
-        let size = len + (len / 4).max(2);
-        if size > usize::from(u16::MAX) {
-            return Err(Full);
-        }
-        if self.top() + size > self.arena.len() {
-            self.collect(place, size, now)?;
-        }
-        let (mut slot, start) = (*self.slot(place), self.top());
-        self.arena
-            .copy_within(slot.span.start as usize + expired..slot.span.start as usize + expired + len, start);
-        self.journal.top = (start + size) as u64;
-        slot.span = Span { start: start as u32, len: len as u16, spare: (size - len) as u16 };
-        self.save(Some(place), &slot, self.mark(place), now)
-    }
-
     pub fn count_into(&self, census: &mut Census, now: Micros) {
         for place in self.places().filter(|&place| self.is_live(place, now)) {
             census.counters += 1;
@@ -162,7 +145,7 @@ impl<'a> Stripe<'a> {
     }
 
     #[inline(always)]
-    fn begin(&mut self, task: u64, place: usize, slot: &Slot, mark: Mark) {
+    pub(super) fn begin(&mut self, task: u64, place: usize, slot: &Slot, mark: Mark) {
         (self.journal.slot, self.journal.mark, self.journal.place) = (*slot, mark, place as u64);
         in_order();
         self.journal.task = task;
@@ -170,7 +153,7 @@ impl<'a> Stripe<'a> {
     }
 
     #[inline(always)]
-    fn commit(&mut self, place: usize, slot: &Slot, mark: Mark) {
+    pub(super) fn commit(&mut self, place: usize, slot: &Slot, mark: Mark) {
         let (set, way) = (&mut self.sets[place / WAYS], place % WAYS);
         (set.slots[way], set.marks[way]) = (*slot, mark);
         if set.tags[way] != slot.id.tag() {
@@ -183,72 +166,13 @@ impl<'a> Stripe<'a> {
 
     #[cold]
     fn recover(&mut self) {
-        let Journal { slot, mark, place, task, moving_from, .. } = *self.journal;
-        let source = Span { start: moving_from as u32, ..slot.span };
+        let Journal { slot, mark, place, task, moving, .. } = *self.journal;
         let is_sound = self.places().contains(&(place as usize)) && slot.span.fits_in(self.arena);
         match task {
             SAVING if is_sound => self.commit(place as usize, &slot, mark),
-            MOVING if is_sound && source.fits_in(self.arena) => self.finish_move(),
+            MOVING if is_sound && moving.from.fits_in(self.arena) => self.finish_move(),
             _ => self.journal.task = IDLE,
         }
-    }
-
-    /// The two runs may overlap, so progress is recorded entry by entry.
-    fn finish_move(&mut self) {
-        let Journal { slot, mark, place, moving_from, moved, .. } = *self.journal;
-        for index in moved as usize..slot.span.len.into() {
-            self.arena[slot.span.start as usize + index] = self.arena[moving_from as u32 as usize + index];
-            in_order();
-            self.journal.moved = index as u64 + 1;
-            in_order();
-        }
-        self.commit(place as usize, &slot, mark);
-    }
-
-    /// Packs the live logs at the arena's start. If they leave too little, the lowest ranked go, enough
-    /// of them that the next collection is far off.
-    fn collect(&mut self, grower: usize, needed: usize, now: Micros) -> Result<(), Full> {
-        let mut owners = Vec::new();
-        for place in self.places() {
-            if self.is_live(place, now) && self.is_sound(place) {
-                owners.extend((self.slot(place).span.size() > 0).then_some(place));
-            } else {
-                self.remove(Some(place));
-            }
-        }
-        let mut kept: usize = owners.iter().map(|&place| self.slot(place).span.size()).sum();
-        let room = self.arena.len().saturating_sub(needed);
-        if kept > room - room / 16 {
-            let grower_mark = self.mark(grower);
-            owners.sort_unstable_by_key(|&place| self.mark(place).eviction_order());
-            owners.retain(|&place| {
-                let goes =
-                    kept > room - room / 8 && place != grower && grower_mark.may_evict(self.mark(place));
-                if goes {
-                    kept -= self.slot(place).span.size();
-                    self.evictions += 1;
-                    self.remove(Some(place));
-                }
-                !goes
-            });
-        }
-        if kept + needed > self.arena.len() {
-            return Err(Full);
-        }
-        owners.sort_unstable_by_key(|&place| self.slot(place).span.start);
-        let mut top = 0;
-        for place in owners {
-            let mut slot = *self.slot(place);
-            if slot.span.start != top {
-                (self.journal.moving_from, self.journal.moved) = (slot.span.start.into(), 0);
-                slot.span.start = top;
-                self.begin(MOVING, place, &slot, self.mark(place));
-                self.finish_move();
-            }
-            top += slot.span.size() as u32;
-        }
-        self.journal.top = top.into();
-        Ok(())
     }
 
     /// A free slot in the emptier of the id's two sets, or else the one that the eviction rule picks.
@@ -287,26 +211,22 @@ impl<'a> Stripe<'a> {
     }
 
     #[inline(always)]
-    fn slot(&self, place: usize) -> &Slot {
+    pub(super) fn slot(&self, place: usize) -> &Slot {
         &self.sets[place / WAYS].slots[place % WAYS]
     }
 
     #[inline(always)]
-    fn is_live(&self, place: usize, now: Micros) -> bool {
+    pub(super) fn is_live(&self, place: usize, now: Micros) -> bool {
         self.sets[place / WAYS].tags[place % WAYS] != 0 && self.mark(place).is_live(now)
     }
 
     /// False for what a damaged file left in a slot.
-    fn is_sound(&self, place: usize) -> bool {
+    pub(super) fn is_sound(&self, place: usize) -> bool {
         let slot = self.slot(place);
         self.sets[place / WAYS].tags[place % WAYS] == slot.id.tag() && slot.span.fits_in(self.arena)
     }
 
-    fn top(&self) -> usize {
-        self.arena.len().min(self.journal.top as usize)
-    }
-
-    fn places(&self) -> std::ops::Range<usize> {
+    pub(super) fn places(&self) -> std::ops::Range<usize> {
         0..self.sets.len() * WAYS
     }
 }

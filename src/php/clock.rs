@@ -1,0 +1,70 @@
+//! Time as a script sees it: the `clock` option, and sleeping.
+
+use std::cell::Cell;
+
+use ext_php_rs::ffi;
+use ext_php_rs::types::Zval;
+use ext_php_rs::zend::ExecutorGlobals;
+use rustix::thread::{NanosleepRelativeResult, Timespec, nanosleep};
+
+use crate::error::{Error, Result};
+use crate::time::{Micros, SECOND, from_seconds, uptime};
+
+/// The start of 2200, which keeps every time and its longest TTL within 53 bits.
+const LATEST: Micros = 7_258_118_400 * SECOND;
+
+pub struct UserClock {
+    pub callable: Zval,
+    /// What `wait` would have slept. The limiter's time runs ahead of the callable's by this much.
+    skipped: Cell<Micros>,
+}
+
+impl UserClock {
+    pub fn new(callable: &Zval) -> Self {
+        Self { callable: callable.shallow_clone(), skipped: Cell::new(0) }
+    }
+
+    /// If the callable throws, its exception is the one that the caller sees.
+    pub fn now(&self) -> Result<Micros> {
+        let time = self.callable.try_call(Vec::new()).ok();
+        let seconds = time.and_then(|time| time.double().or_else(|| time.long().map(|whole| whole as f64)));
+        let now = seconds
+            .filter(|&seconds| seconds >= 0.0)
+            .map(|seconds| from_seconds(seconds).saturating_add(self.skipped.get()));
+        now.filter(|&now| now < LATEST)
+            .ok_or_else(|| Error::Value("The clock must return Unix seconds, from 1970 to 2199".into()))
+    }
+}
+
+/// Lets time pass. A user's clock is skipped ahead instead, so that a test does not sleep.
+pub fn pass(clock: Option<&UserClock>, span: Micros) -> Result<()> {
+    if let Some(clock) = clock {
+        clock.skipped.set(clock.skipped.get() + span);
+        return Ok(());
+    }
+    let end = uptime() + span;
+    loop {
+        let left = (end - uptime()).max(0);
+        match nanosleep(&Timespec { tv_sec: left / SECOND, tv_nsec: left % SECOND * 1_000 }) {
+            NanosleepRelativeResult::Interrupted(_) => handle_signals()?,
+            _ => return Ok(()),
+        }
+    }
+}
+
+/// Runs the script's asynchronous signal handlers. It is an error if one throws or exits, or if the
+/// script's time is up; the caller then sees that and not this error.
+fn handle_signals() -> Result<()> {
+    // SAFETY: these are the calling thread's own globals, and the hook is called as the engine calls it.
+    let is_stopping = unsafe {
+        let globals = ffi::ext_php_rs_executor_globals();
+        let is_set = |flag: *const ffi::zend_atomic_bool| flag.cast::<u8>().read_volatile() != 0;
+        if let Some(hook) =
+            ffi::zend_interrupt_function.filter(|_| is_set(&raw const (*globals).vm_interrupt))
+        {
+            hook((*globals).current_execute_data);
+        }
+        is_set(&raw const (*globals).timed_out) || ExecutorGlobals::has_exception()
+    };
+    if is_stopping { Err(Error::Outage("the wait was interrupted".into())) } else { Ok(()) }
+}

@@ -1,0 +1,121 @@
+//! Room for a stripe's logs: taken from the top of the arena, which is packed again when it runs out.
+//!
+//! When the logs no longer fit, none is dropped. The longest are thinned: hits that are close in time
+//! join the latest of them, so they count a little longer and no key is admitted more.
+
+use super::stripe::{Full, MOVING, Slot, Stripe, in_order};
+use crate::algorithm::{Entry, Span};
+use crate::time::Micros;
+
+/// A move that merges nothing.
+const WHOLE: u32 = 0;
+
+/// A log on its way down the arena. The two runs may overlap, so progress is recorded entry by entry.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Move {
+    pub from: Span,
+    /// Entries read, in the high half, and written.
+    progress: u32,
+    /// Hits merge if their times differ only in this many low bits.
+    blur: u32,
+}
+
+impl Stripe<'_> {
+    /// Makes headway towards one more entry in the log at `place`, whose first `expired` entries may go.
+    /// Any log may have moved, so load the slot and try again.
+    #[cold]
+    pub fn grow(&mut self, place: usize, expired: usize, now: Micros) -> Result<(), Full> {
+        let mut slot = *self.slot(place);
+        let (from, len) = (slot.span.start as usize + expired, usize::from(slot.span.len) - expired);
+        let (start, size) = (self.arena.len().min(self.journal.top as usize), len + (len / 4).max(2));
+        if size > usize::from(u16::MAX) {
+            return Err(Full);
+        }
+        if start + size > self.arena.len() {
+            return self.pack(size, now);
+        }
+        self.arena.copy_within(from..from + len, start);
+        self.journal.top = (start + size) as u64;
+        slot.span = Span { start: start as u32, len: len as u16, spare: (size - len) as u16 };
+        self.save(Some(place), &slot, self.mark(place), now)
+    }
+
+    /// Leaves `needed` entries free, and enough more that the next packing is far off.
+    fn pack(&mut self, needed: usize, now: Micros) -> Result<(), Full> {
+        let mut owners = Vec::new();
+        for place in self.places() {
+            if self.is_live(place, now) && self.is_sound(place) {
+                owners.extend((self.slot(place).span.size() > 0).then_some(place));
+            } else {
+                self.remove(Some(place));
+            }
+        }
+        let room = self.arena.len().checked_sub(needed).ok_or(Full)?;
+        let total =
+            |longest| owners.iter().map(|&place| size_within(self.slot(place), longest)).sum::<usize>();
+        let mut longest = owners.iter().map(|&place| self.slot(place).span.size()).max().unwrap_or(0);
+        while longest > 1 && total(longest) > room - room / 8 {
+            longest -= longest.div_ceil(8);
+        }
+        if total(longest) > room {
+            return Err(Full);
+        }
+        owners.sort_unstable_by_key(|&place| self.slot(place).span.start);
+        let mut top = 0;
+        for place in owners {
+            top += self.move_log(place, top as u32, size_within(self.slot(place), longest));
+        }
+        self.journal.top = top as u64;
+        Ok(())
+    }
+
+    fn move_log(&mut self, place: usize, start: u32, size: usize) -> usize {
+        let mut slot = *self.slot(place);
+        let from = slot.span;
+        if start == from.start && size == from.size() {
+            return size;
+        }
+        let entries = &self.arena[from.start as usize..][..from.len.into()];
+        let merged = |blur| entries.chunk_by(|a, b| merges(a, b, blur)).count();
+        let blurs: [u32; 64] = std::array::from_fn(|blur| blur as u32);
+        let blur = if entries.len() <= size {
+            WHOLE
+        } else {
+            blurs.partition_point(|&blur| merged(blur) > size).min(63) as u32
+        };
+        let len = if blur == WHOLE { entries.len() } else { merged(blur).min(size) };
+        self.thinned |= blur != WHOLE;
+        slot.span = Span { start, len: len as u16, spare: (size - len) as u16 };
+        self.journal.moving = Move { from, progress: 0, blur };
+        self.begin(MOVING, place, &slot, self.mark(place));
+        self.finish_move();
+        size
+    }
+
+    /// Doing any one step twice gives the same result.
+    pub(super) fn finish_move(&mut self) {
+        let (slot, Move { from, progress, blur }) = (self.journal.slot, self.journal.moving);
+        let (mut read, mut written) = (progress >> 16, progress & 0xffff);
+        while read < from.len.into() && written < slot.span.len.into() {
+            let rest = &self.arena[(from.start + read) as usize..][..(u32::from(from.len) - read) as usize];
+            let run = 1 + rest[1..].iter().take_while(|later| merges(&rest[0], later, blur)).count();
+            self.arena[(slot.span.start + written) as usize] =
+                Entry { time: rest[run - 1].time, value: rest[0].value };
+            (read, written) = (read + run as u32, written + 1);
+            in_order();
+            self.journal.moving.progress = read << 16 | written;
+            in_order();
+        }
+        self.commit(self.journal.place as usize, &slot, self.journal.mark);
+    }
+}
+
+fn merges(earlier: &Entry, later: &Entry, blur: u32) -> bool {
+    blur != WHOLE && (earlier.time ^ later.time).wrapping_shr(blur) == 0
+}
+
+/// Permits, which have no stamp, are never thinned.
+fn size_within(slot: &Slot, longest: usize) -> usize {
+    if slot.state.stamp == 0 { slot.span.size() } else { slot.span.size().min(longest) }
+}

@@ -1,0 +1,13 @@
+//! Tests of the core, with injected time, on every store. The Redis is a real one.
+
+mod calendar;
+mod cases;
+mod full_table;
+mod limit_text;
+mod model;
+mod properties;
+mod shortcuts;
+mod stored_format;
+mod support;
+mod threads;
+mod waiting;

@@ -1,0 +1,138 @@
+//! A naive, exact model of one counter. It keeps every hit, holds a bucket's level as a fraction, and
+//! finds waits by searching through time, so it shares no formula with the stores.
+
+use ratelimiter::limit::{Algorithm, MAX_PERIOD, Spec};
+use ratelimiter::time::{Micros, NEVER};
+
+#[derive(Clone)]
+pub struct Model {
+    pub rule: Spec,
+    hits: Vec<(Micros, i64)>,
+    /// A bucket's level at `stamp`, in parts of a period.
+    level: i128,
+    stamp: Micros,
+    opened: Micros,
+    blocked_until: Micros,
+}
+
+impl Model {
+    pub fn new(rule: &Spec) -> Self {
+        Self { rule: rule.clone(), hits: Vec::new(), level: 0, stamp: 0, opened: 0, blocked_until: 0 }
+    }
+
+    pub fn usage(&self, now: Micros) -> i64 {
+        let period = i128::from(self.rule.period);
+        let weighted: i128 = match self.rule.drains() {
+            true => self.level_at(now),
+            false => self
+                .hits
+                .iter()
+                .map(|&(time, cost)| i128::from(cost) * i128::from(self.weight(time, now)))
+                .sum(),
+        };
+        ((weighted + period - 1) / period) as i64
+    }
+
+    /// How much of a hit still counts, in parts of a period.
+    fn weight(&self, time: Micros, now: Micros) -> Micros {
+        let period = self.rule.period;
+        let counts = match (self.rule.algorithm, now / period - time / period) {
+            (Algorithm::Sliding, _) => now < time + period,
+            (Algorithm::Unaligned, _) => now < self.opened + period,
+            (Algorithm::Approximate, 1) => return period - now % period,
+            (_, windows) => windows == 0,
+        };
+        if counts { period } else { 0 }
+    }
+
+    fn level_at(&self, now: Micros) -> i128 {
+        (self.level - i128::from(now - self.stamp) * i128::from(self.rule.count)).max(0)
+    }
+
+    pub fn remaining(&self, now: Micros) -> i64 {
+        if now < self.blocked_until { 0 } else { (self.rule.capacity - self.usage(now)).max(0) }
+    }
+
+    pub fn wait(&self, now: Micros, cost: i64) -> Micros {
+        let is_queue = self.rule.algorithm == Algorithm::Queue;
+        let turns = i128::from(cost) * i128::from(self.rule.period);
+        let is_possible = match is_queue {
+            true => turns <= i128::from(MAX_PERIOD) * i128::from(self.rule.count),
+            false => cost <= self.rule.capacity,
+        };
+        if !is_possible || self.rule.capacity == 0 {
+            return NEVER;
+        }
+        let room = if is_queue { 0 } else { self.rule.capacity - cost };
+        first(now, |time| time >= self.blocked_until && self.usage(time) <= room)
+    }
+
+    pub fn reset(&self, now: Micros) -> Micros {
+        let remaining = self.remaining(now);
+        if remaining == self.rule.capacity { 0 } else { first(now, |time| self.remaining(time) > remaining) }
+    }
+
+    pub fn admits(&self, now: Micros, cost: i64, max_wait: Micros) -> bool {
+        let has_place = self.rule.algorithm != Algorithm::Queue || self.usage(now) < self.rule.capacity;
+        let may_wait = self.rule.drains() && has_place && now >= self.blocked_until;
+        self.wait(now, cost) <= if may_wait { max_wait } else { 0 }
+    }
+
+    pub fn add(&mut self, now: Micros, amount: i64) {
+        if self.usage(now) == 0 {
+            (self.opened, self.hits) = (now, Vec::new());
+        }
+        self.level = (self.level_at(now) + i128::from(amount) * i128::from(self.rule.period)).max(0);
+        self.stamp = now;
+        if amount > 0 {
+            return self.hits.push((now, amount));
+        }
+        self.give_back(-amount, |_| true);
+    }
+
+    /// `level` is the usage just after the charge.
+    pub fn refund(&mut self, now: Micros, amount: i64, charged_at: Micros, level: i64) {
+        let Spec { algorithm, period, count, .. } = self.rule;
+        if charged_at < self.opened || self.usage(now) == 0 {
+            return;
+        }
+        match algorithm {
+            Algorithm::Sliding => self.give_back(amount, |time| time == charged_at),
+            Algorithm::Unaligned => self.give_back(amount, |_| true),
+            Algorithm::Fixed | Algorithm::Approximate => {
+                self.give_back(amount, |time| time / period == charged_at / period)
+            }
+            Algorithm::Bucket | Algorithm::Queue => {
+                let drained = i128::from(now - charged_at) * i128::from(count) / i128::from(period);
+                self.add(now, -((i128::from(level) - drained).clamp(0, amount.into()) as i64));
+            }
+        }
+    }
+
+    fn give_back(&mut self, mut amount: i64, from: impl Fn(Micros) -> bool) {
+        for (_, cost) in self.hits.iter_mut().rev().filter(|(time, _)| from(*time)) {
+            let taken = amount.min(*cost);
+            (*cost, amount) = (*cost - taken, amount - taken);
+        }
+    }
+
+    pub fn block(&mut self, until: Micros) {
+        self.blocked_until = self.blocked_until.max(until);
+    }
+
+    pub fn punish(&mut self, now: Micros, cost: i64) {
+        if self.rule.penalty > 0 && now >= self.blocked_until && self.wait(now, cost) != NEVER {
+            self.block(now + self.rule.penalty);
+        }
+    }
+}
+
+/// How long until something that then stays true is true, up to ten years.
+fn first(now: Micros, holds: impl Fn(Micros) -> bool) -> Micros {
+    let (mut low, mut high) = (0, ratelimiter::algorithm::MAX_LIFETIME);
+    while low < high {
+        let middle = (low + high) / 2;
+        if holds(now + middle) { high = middle } else { low = middle + 1 }
+    }
+    low
+}

@@ -1,16 +1,27 @@
 # PHP_CONFIG names the PHP to build for, such as php-config8.4. The default is the one on the PATH.
 ifdef PHP_CONFIG
+override PHP_CONFIG := $(or $(shell command -v $(PHP_CONFIG)),$(error $(PHP_CONFIG) was not found))
 export PHP_CONFIG
 export PHP := $(shell $(PHP_CONFIG) --php-binary)
 endif
 
 OTHER_SERVERS := redis-server=6.2 redis-server=8.8 valkey-server=9.1
 
-.PHONY: build demo lint test test-rust test-php test-all test-servers test-newest-php bench
+.PHONY: build install uninstall package demo lint test test-rust test-php test-all test-servers test-newest-php test-slow bench
 .NOTPARALLEL:
 
 build: packages-build
 	cargo build --release --locked
+
+install: build
+	@scripts/install
+
+uninstall:
+	@scripts/install --remove
+
+package: packages-package build
+	@scripts/package deb
+	@scripts/package source
 
 demo: packages-demo build
 	@scripts/demo
@@ -28,7 +39,10 @@ test-rust: packages-test
 test-php: packages-test build
 	scripts/phpunit
 
-test-all: test test-servers test-newest-php
+test-all: test test-servers test-newest-php test-slow
+
+test-slow: packages-test build
+	scripts/phpunit --group slow
 
 test-servers: packages-test build
 	set -e; for server in $(OTHER_SERVERS); do \

@@ -13,6 +13,11 @@
             <file>tests/php/DocsCoverageTest.php</file>
         </testsuite>
     </testsuites>
+    <groups>
+        <exclude>
+            <group>slow</group>
+        </exclude>
+    </groups>
     <source ignoreIndirectDeprecations="true">
         <include>
             <directory>php</directory>

@@ -27,6 +27,17 @@ cached() {
     echo "$folder"
 }
 
+# The library to load, install or package: EXTENSION, or else the release build.
+extension() {
+    local file=${EXTENSION:-${CARGO_TARGET_DIR:-$root/target}/release/libratelimiter.so}
+    [ -f "$file" ] || fail "$file does not exist. Run make."
+    realpath "$file"
+}
+
+php_config() {
+    "${PHP_CONFIG:-php-config}" "$@"
+}
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }

@@ -28,6 +28,16 @@ namespace RateLimiter\Internal {
         public static function splitKey(string $key): ?array {}
 
         /**
+         * Each rule's plans, and what it depends on beyond the method, the path and the address.
+         *
+         * @return list<array{
+         *     rule: string, plans: list<string>,
+         *     dependsOn: list<'callable'|'client'|'concurrency'|'cost'|'input'|'refund'>
+         * }>
+         */
+        public function outline(): array {}
+
+        /**
          * A request outside HTTP, as `Rules::limitsFor` describes it. A null `$path` matches every rule.
          *
          * @param array<string, mixed> $input

@@ -6,11 +6,11 @@ use super::key::escape;
 use super::pattern::Pattern;
 use super::rule::{
     Bucket, CallablePath, Concurrency, Cost, Limits, Needs, OnFailure, Part, Question, RefundWhen, Rule,
-    RuleSet,
+    RuleSet, has_queue,
 };
 use super::value::{Value, within};
 use crate::error::{Error, Result, nearest, quoted};
-use crate::limit::{Algorithm, Limit, MAX_COUNT, MAX_PERIOD, Spec};
+use crate::limit::{Algorithm, Limit, MAX_COUNT, MAX_PERIOD, Spec, check_rule_count};
 use crate::time::{from_seconds, to_seconds};
 
 const OPTIONS: [&str; 11] = [
@@ -141,6 +141,9 @@ impl<'a> RuleReader<'a> {
         if ttl.is_some() && concurrency.is_none() {
             return mistake("ttl is the life of a permit, and needs concurrency");
         }
+        let most = |limits: &Limits| limits.known().iter().map(|limit| limit.rules().len()).max();
+        let counters: usize = rule.buckets.iter().flat_map(|bucket| &bucket.limits).filter_map(most).sum();
+        check_rule_count(counters.max(1))?;
         rule.needs = needs(&rule);
         Ok(rule)
     }
@@ -331,19 +334,17 @@ fn on_failure(value: &Value) -> Result<OnFailure> {
 }
 
 fn needs(rule: &Rule) -> Needs {
-    let mut parts = rule.buckets.iter().flat_map(|bucket| &bucket.parts);
-    let all_limits = || rule.buckets.iter().flat_map(|bucket| &bucket.limits).chain(&rule.shadow);
     let is_plain = rule.questions.is_empty()
         && matches!(rule.cost, Cost::Fixed(1))
         && rule.shadow.is_none()
         && rule.concurrency.is_none()
         && rule.refund_when.is_none()
         && rule.on_failure.is_none()
-        && !all_limits().any(Limits::may_queue);
+        && !rule.limits().flat_map(Limits::known).any(has_queue);
 
     let mut needs = Needs::empty();
-    needs.set(Needs::CLIENT, parts.any(|part| matches!(part, Part::Client)));
-    needs.set(Needs::PLAN, all_limits().any(|limits| matches!(limits, Limits::ByPlan { .. })));
+    needs.set(Needs::CLIENT, rule.parts().any(|part| matches!(part, Part::Client)));
+    needs.set(Needs::PLAN, rule.limits().any(|limits| matches!(limits, Limits::ByPlan { .. })));
     needs.set(Needs::EXTRAS, !is_plain);
     needs
 }

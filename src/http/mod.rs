@@ -13,6 +13,7 @@ pub mod file;
 pub mod forwarded;
 pub mod gate;
 pub mod key;
+pub mod outline;
 mod pattern;
 pub mod router;
 pub mod rule;

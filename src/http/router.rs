@@ -84,6 +84,16 @@ impl Router {
     }
 }
 
+/// The path of a request line's target, which may be a whole URL.
+pub fn path_of(target: &[u8]) -> &[u8] {
+    let without_query = target.split(|&byte| byte == b'?' || byte == b'#').next().unwrap_or(target);
+    let mut pieces = without_query.splitn(4, |&byte| byte == b'/');
+    match [pieces.next(), pieces.next(), pieces.next()] {
+        [Some([_, .., b':']), Some([]), Some(_host)] => pieces.next().unwrap_or_default(),
+        _ => without_query,
+    }
+}
+
 fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').filter(|segment| !segment.is_empty())
 }
@@ -146,6 +156,15 @@ mod tests {
         assert_eq!(matching(&patterns, "GET /apiary", None), ["/*"]);
         assert_eq!(matching(&patterns, "GET /café", None), ["/*", "/caf%C3%A9"]);
         assert_eq!(matching(&patterns, "GET /api/x/../../y", None), ["/api/*", "/*"]);
+    }
+
+    #[test]
+    fn a_target_loses_its_origin_and_query() {
+        for (target, path) in
+            [("/a?b=/c", "/a"), ("HTTP://host:80/a/b#c", "a/b"), ("http://host", ""), ("//a/b", "//a/b")]
+        {
+            assert_eq!(path_of(target.as_bytes()), path.as_bytes());
+        }
     }
 
     #[test]

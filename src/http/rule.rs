@@ -55,6 +55,15 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub(super) fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.buckets.iter().flat_map(|bucket| &bucket.parts)
+    }
+
+    /// Those of the shadow too.
+    pub(super) fn limits(&self) -> impl Iterator<Item = &Limits> {
+        self.buckets.iter().flat_map(|bucket| &bucket.limits).chain(&self.shadow)
+    }
+
     pub(super) fn enforces(&self) -> bool {
         self.concurrency.is_some() || self.buckets.iter().any(|bucket| bucket.limits.is_some())
     }
@@ -103,11 +112,12 @@ pub enum Limits {
 }
 
 impl Limits {
-    pub(super) fn may_queue(&self) -> bool {
+    /// Every limit that is known before the request.
+    pub(super) fn known(&self) -> Vec<&Limit> {
         match self {
-            Self::Fixed(limit) => has_queue(limit),
-            Self::ByPlan { plans, default } => plans.values().chain([default]).flatten().any(has_queue),
-            Self::Asked { .. } => true,
+            Self::Fixed(limit) => vec![limit],
+            Self::ByPlan { plans, default } => plans.values().chain([default]).flatten().collect(),
+            Self::Asked { .. } => Vec::new(),
         }
     }
 }

@@ -73,6 +73,16 @@ fn each_part_has_a_key_of_its_own() {
 }
 
 #[test]
+fn the_outline_lists_plans_and_needs() {
+    let rules =
+        r#"{"/a": null, "/b": {"by": {"ip+input:to": {"default": "1/s", "pro": null}}, "concurrency": 1}}"#;
+    let rules = compile(rules).unwrap();
+    let [outline] = &rules.outline().collect::<Vec<_>>()[..] else { panic!("an exemption has no outline") };
+    assert_eq!((outline.rule, &outline.plans), ("/b", &[&b"pro"[..]].into()));
+    assert_eq!(outline.depends_on, ["concurrency", "input"].into());
+}
+
+#[test]
 fn a_mistake_is_placed_and_explained() {
     for (rule, cause) in [
         ("100", "100 has no period"),
@@ -95,6 +105,7 @@ fn a_mistake_is_placed_and_explained() {
         (r#"{"limit": "1/s", "refundWhen": ["2xx"]}"#, "HTTP statuses"),
         (r#"{"limit": "1/s", "onFailure": "local"}"#, r#""allow" or "deny""#),
         (r#"{"limit": "1/s", "maxWait": "NaN"}"#, "maxWait: expected"),
+        (&format!(r#"{{"by": ["ip", "global"], "limit": "{}"}}"#, ["1/s"; 17].join(";")), "at most 32"),
         (r#"[{"limit": "1/s"}, {"limit": "9/s", "cost": 2}]"#, "a name of its own"),
     ] {
         let error = compile(&format!(r#"{{"/x": {rule}}}"#)).err().expect(rule).to_string();

@@ -31,7 +31,14 @@ impl Value {
         if malformed {
             return Err(Error::Value("the text is not valid UTF-8; save the file as UTF-8".into()));
         }
-        serde_json::from_str(&text).map_err(|error| Error::Value(format!("invalid JSON: {error}")))
+        serde_json::from_str(&text).map_err(|error| {
+            let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+            let hint = match line.as_bytes().get(error.column().saturating_sub(1)) {
+                Some(b'/' | b'#') => "; JSON has no comments, but a .php rules file may",
+                _ => "",
+            };
+            Error::Value(format!("invalid JSON: {error}, in {}{hint}", quoted(line.trim())))
+        })
     }
 
     /// A number, also as the text that an environment variable gives.

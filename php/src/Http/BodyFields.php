@@ -16,7 +16,7 @@ final class BodyFields
     /** A larger body is refused: if it were skipped, padding would be a way round the limit. */
     private const MAX_BYTES = 1 << 20;
 
-    /** The request to hand on. Its body is where it was, or a copy if the original cannot seek. */
+    /** The request to hand on. Its body is where it was, or a copy if it had to be read in chunks. */
     public ServerRequestInterface $request;
 
     /** @var ?array<array-key, mixed> */
@@ -90,23 +90,36 @@ final class BodyFields
     private function read(): string
     {
         $body = $this->request->getBody();
-        $position = $body->isSeekable() ? $body->tell() : null;
-        if ($position !== null) {
+        $size = \max($body->getSize() ?? 0, (int) $this->request->getHeaderLine('Content-Length'));
+        self::checkSize($size);
+        // A cast where it is safe: reading Slim's stream a second time in chunks doubles its cached content.
+        if ($size > 0 && $body->isSeekable()) {
+            $position = $body->tell();
+            $text = (string) $body;
+            $body->seek($position);
+
+            return $text;
+        }
+
+        if ($body->isSeekable()) {
             $body->rewind();
         }
         $text = '';
         while (!$body->eof() && ($chunk = $body->read(1 << 16)) !== '') {
             $text .= $chunk;
-            if (\strlen($text) > self::MAX_BYTES) {
-                throw new UnusableBody('The body of this request may be at most 1 MiB.', 413);
-            }
+            self::checkSize(\strlen($text));
         }
-        if ($position !== null) {
-            $body->seek($position);
-        } else {
+        if ($text !== '') {
             $this->request = $this->request->withBody($this->responses->create(200, $text)->getBody());
         }
 
         return $text;
+    }
+
+    private static function checkSize(int $bytes): void
+    {
+        if ($bytes > self::MAX_BYTES) {
+            throw new UnusableBody('The body of this request may be at most 1 MiB.', 413);
+        }
     }
 }

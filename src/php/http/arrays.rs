@@ -5,7 +5,7 @@ use std::slice;
 
 use ext_php_rs::ffi;
 use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
-use foldhash::quality::{FixedState, FoldHasher};
+use foldhash::quality::{FoldHasher, RandomState};
 
 use crate::error::{Error, Result, quoted};
 use crate::http::value::Value;
@@ -15,6 +15,11 @@ use crate::php::zend::{self, KeyText};
 /// Deeper than any rule, and the end of an array that contains itself.
 const MAX_DEPTH: usize = 10;
 const PACKED: u32 = 1 << 2;
+
+thread_local! {
+    /// Random, so that rules built from customers' settings cannot be made to collide.
+    static SEED: RandomState = RandomState::default();
+}
 
 pub fn to_value(value: &Zval) -> Result<Value> {
     read(value, 0)
@@ -75,7 +80,7 @@ pub struct Fingerprint {
 impl Fingerprint {
     #[inline]
     pub fn of(value: &Zval) -> Result<Self> {
-        let mut fingerprint = Self { hasher: FixedState::default().build_hasher(), has_references: false };
+        let mut fingerprint = Self { hasher: SEED.with(RandomState::build_hasher), has_references: false };
         fingerprint.add(value, 0)?;
         Ok(fingerprint)
     }

@@ -12,6 +12,7 @@ use crate::http::address::{self, Ipv6Prefix};
 use crate::http::cache::Cache;
 use crate::http::charge::{Answers, Visit};
 use crate::http::key::{self, Identity};
+use crate::http::router::path_of;
 use crate::http::rule::RuleSet;
 use crate::http::value::Value;
 use crate::php::limiter::KEY;
@@ -56,6 +57,7 @@ pub fn register() -> Registered {
             .of_class()
             .takes("key", Type::STRING)
             .returns(Type::ARRAY.or_null()),
+        Method::new("outline", handler!(outline)).returns(Type::ARRAY),
         Method::new("visit", handler!(visit))
             .takes("method", Type::STRING)
             .takes("path", Type::STRING.or_null())
@@ -101,10 +103,19 @@ fn split_key(given: Arguments) -> Answer {
     })))
 }
 
+fn outline(given: Arguments) -> Answer {
+    Ok(zend::list(given.this::<RuleSetObject>()?.0.outline().map(|outline| {
+        zend::record([
+            ("rule", zend::string(outline.rule)),
+            ("plans", zend::list(outline.plans.iter().map(zend::string))),
+            ("dependsOn", zend::list(outline.depends_on.iter().map(zend::string))),
+        ])
+    })))
+}
+
 fn visit(given: Arguments) -> Answer {
     let rules = &given.this::<RuleSetObject>()?.0;
-    let matches = match optional_text(given, 1)?.and_then(|target| target.split(|&byte| byte == b'?').next())
-    {
+    let matches = match optional_text(given, 1)?.map(path_of) {
         Some(path) => rules.matching(given.text(0)?, path, None),
         None => rules.all(),
     };

@@ -7,6 +7,11 @@ namespace RateLimiter\Tests\Http;
 use GuzzleHttp\Psr7\NoSeekStream;
 use GuzzleHttp\Psr7\PumpStream;
 use GuzzleHttp\Psr7\Utils;
+use RateLimiter\Tests\Support\HttpClient;
+use RateLimiter\Tests\Support\Nginx;
+use RateLimiter\Tests\Support\Script;
+use RateLimiter\Tests\Support\Stores;
+use RateLimiter\Tests\Support\TempDir;
 
 final class BodyTest extends HttpTestCase
 {
@@ -56,6 +61,36 @@ final class BodyTest extends HttpTestCase
         foreach ([Utils::streamFor('a=1&b=2'), new NoSeekStream(Utils::streamFor('a=1&b=2'))] as $body) {
             $middleware->process(self::request('POST /', headers: self::FORM, body: $body), $handler = new Handler());
             self::assertSame('a=1&b=2', $handler->request->getBody()->getContents());
+        }
+    }
+
+    public function testRealBodiesThroughTwoInstances(): void
+    {
+        $script = '<?php require "' . Script::AUTOLOAD . '";' . <<<'PHP'
+            use RateLimiter\Tests\Http\Handler;
+
+            $request = $_GET['psr7'] === 'slim'
+                ? Slim\Psr7\Factory\ServerRequestFactory::createFromGlobals()
+                : GuzzleHttp\Psr7\ServerRequest::fromGlobals();
+            $rules = ['default' => ['limit' => '20/hour', 'by' => 'input:a', 'cost' => 'content-length']];
+            $limit = fn ($name, $next) => fn ($request) => (new RateLimiter\Http\RateLimitMiddleware(
+                new RateLimiter(getenv('DSN')), $rules, name: $name . $_GET['psr7'],
+            ))->process($request, new Handler($next));
+            $echo = fn ($request) => new Nyholm\Psr7\Response(200, [], (string) $request->getBody());
+            $response = $limit('outer', $limit('inner', $echo))($request);
+            echo $response->getHeaderLine('RateLimit-Remaining'), ' ', $response->getBody();
+            PHP;
+        $server = Nginx::serve(TempDir::file('index.php', $script), ['DSN' => Stores::dsn('shm')], workers: 1);
+
+        foreach (['slim', 'guzzle'] as $psr7) {
+            $url = $server->url("/?psr7=$psr7");
+            $post = fn ($body, $headers = []) => HttpClient::send(
+                ['url' => $url, 'method' => 'POST', 'headers' => $headers, 'body' => $body],
+            )->body;
+            self::assertSame('20 ', HttpClient::send($url)->body, $psr7);
+            self::assertSame('11 {"a":"x"}', $post('{"a":"x"}', self::JSON), $psr7);
+            self::assertSame('2 {"a":"x"}', $post('{"a":"x"}', ['Transfer-Encoding' => 'chunked']), $psr7);
+            self::assertSame('17 a=y', $post('a=y'), $psr7);
         }
     }
 

@@ -57,6 +57,8 @@ final class RulesTest extends HttpTestCase
                 $rules['/0'] = "$count/minute";
                 self::assertSame("$count/minute", self::limitOf(new Rules($rules)));
             }
+            unset($rules['/0']);
+            self::assertSame('', self::limitOf(new Rules($rules)));
             $rules['/0'] = ['limit' => &$limit];
             foreach (['1/hour', '2/hour'] as $limit) {
                 self::assertSame($limit, self::limitOf(new Rules($rules)));
@@ -94,6 +96,7 @@ final class RulesTest extends HttpTestCase
                 ['a.json', "{\"/a\": \"1/s\",\n}", 'invalid JSON: trailing comma at line 2'],
                 ['a.json', '{"/a": "1/s", "/a": "9/s"}', 'invalid JSON: the key "/a" is given twice'],
                 ['a.json', "{\"/caf\xe9\": null}", 'the text is not valid UTF-8'],
+                ['a.json', '// Us', 'invalid JSON: expected value at line 1 column 1, in "// Us"; JSON has no comm'],
                 ['a.json', '', 'invalid JSON'],
                 ['a.json', str_repeat('[', 100_000), 'invalid JSON: recursion limit'],
                 ['a.php', "<?php\nreturn [", 'line 2: '],

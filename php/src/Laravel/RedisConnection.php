@@ -13,8 +13,13 @@ use Illuminate\Support\ConfigurationUrlParser;
  */
 final class RedisConnection
 {
+    private const TLS_SCHEMES = ['tls', 'ssl', 'rediss'];
     private const TLS_FILES = ['cafile' => 'tls_ca', 'local_cert' => 'tls_cert', 'local_pk' => 'tls_key'];
     private const TLS_DEFAULTS = ['verify_peer' => true, 'verify_peer_name' => true, 'allow_self_signed' => false];
+
+    private readonly string $scheme;
+    /** @var array<array-key, mixed>|null PHP's SSL context options, or null without TLS */
+    private readonly ?array $tls;
 
     /**
      * @param list<array<array-key, mixed>> $nodes
@@ -27,6 +32,11 @@ final class RedisConnection
         #[\SensitiveParameter] private readonly array $settings,
         private readonly bool $listed,
     ) {
+        $host = $this->text('host');
+        $this->scheme = str_starts_with($host, '/')
+            ? 'unix'
+            : strtolower(strstr($host, '://', true) ?: $this->text('scheme') ?: 'tcp');
+        $this->tls = $this->readTls();
     }
 
     /** @param array<array-key, mixed> $redis the value of `database.redis` */
@@ -41,11 +51,12 @@ final class RedisConnection
 
         $options = self::section($entry, 'options') + self::section($clusters, 'options')
             + self::section($redis, 'options');
-        $parameters = self::section($options, 'parameters');
+        $client = (string) ($redis['client'] ?? 'phpredis');
+        $parameters = $client === 'predis' ? self::section($options, 'parameters') : [];
         $settings = self::given(['prefix' => $entry['prefix'] ?? null]) + $options + ($nodes[0] ?? [])
             + (self::section($parameters, $name) ?: $parameters);
 
-        return new self((string) ($redis['client'] ?? 'phpredis'), $nodes, $settings, $listed);
+        return new self($client, $nodes, $settings, $listed);
     }
 
     public function prefix(): string
@@ -56,19 +67,17 @@ final class RedisConnection
     /** Null for what the extension would not reach in the same way: another client, sharding, unverified TLS. */
     public function dsn(): ?string
     {
-        $scheme = self::scheme($this->settings);
-        $unknownTls = array_diff_assoc(array_diff_key($this->tls() ?? [], self::TLS_FILES), self::TLS_DEFAULTS);
-        if (!in_array($this->client, ['phpredis', 'predis'], true) || $this->nodes === [] || $unknownTls !== []) {
+        if (!in_array($this->client, ['phpredis', 'predis'], true) || $this->nodes === [] || $this->hasOddTls()) {
             return null;
         }
-        if ($scheme === 'unix') {
+        if ($this->scheme === 'unix') {
             $path = $this->text('path') ?: (string) strstr(self::host($this->settings), '/');
 
             return $this->listed || $path === '' ? null : 'unix://' . strtr(rawurlencode($path), ['%2F' => '/']);
         }
 
         $form = match (true) {
-            !in_array($scheme, ['tcp', 'redis', 'tls', 'ssl', 'rediss'], true) => null,
+            !in_array($this->scheme, ['tcp', 'redis', ...self::TLS_SCHEMES], true) => null,
             !$this->listed => '',
             $this->text('replication') === 'sentinel' => '+sentinel',
             $this->client === 'phpredis', $this->text('cluster') === 'redis' && !$this->text('replication')
@@ -78,7 +87,7 @@ final class RedisConnection
         $hosts = implode(',', array_map(self::address(...), $this->nodes));
         $master = $form === '+sentinel' ? '/' . rawurlencode($this->text('service') ?: 'mymaster') : '';
 
-        return $form === null ? null : ($this->tls() === null ? 'redis' : 'rediss') . "$form://$hosts$master";
+        return $form === null ? null : ($this->tls === null ? 'redis' : 'rediss') . "$form://$hosts$master";
     }
 
     /** @return array<string, string> */
@@ -97,21 +106,32 @@ final class RedisConnection
             'sentinel_password' => $sentinel ? (string) ($this->nodes[0]['password'] ?? '') : '',
             'db' => $this->listed && !$sentinel ? '' : (string) (int) ($server['database'] ?? 0),
         ];
-        foreach (array_intersect_key($this->tls() ?? [], self::TLS_FILES) as $name => $_) {
-            $options[self::TLS_FILES[$name]] = (string) ($this->tls()[$name] ?? '');
+        foreach (array_intersect_key($this->tls ?? [], self::TLS_FILES) as $name => $_) {
+            $options[self::TLS_FILES[$name]] = (string) ($this->tls[$name] ?? '');
         }
 
         return array_diff($options, ['']);
     }
 
-    /** @return array<array-key, mixed>|null PHP's SSL context options, or null without TLS */
-    private function tls(): ?array
+    private function hasOddTls(): bool
     {
-        $secure = in_array(self::scheme($this->settings), ['tls', 'ssl', 'rediss'], true);
+        if ($this->tls === null) {
+            return false;
+        }
+
+        // Whether a context alone turns TLS on for one server depends on the version of Laravel.
+        return !($this->listed || in_array($this->scheme, self::TLS_SCHEMES, true))
+            || array_diff_key($this->tls, self::TLS_FILES) + self::TLS_DEFAULTS != self::TLS_DEFAULTS;
+    }
+
+    /** @return array<array-key, mixed>|null */
+    private function readTls(): ?array
+    {
+        $secure = in_array($this->scheme, self::TLS_SCHEMES, true);
         if ($this->client === 'predis') {
             return $secure ? self::section($this->settings, 'ssl') : null;
         }
-        // phpredis turns TLS on for any stream context, whatever the scheme.
+        // For a cluster, phpredis turns TLS on with any context.
         $context = self::section($this->settings, 'context');
         $stream = self::section($context, 'stream') + self::section($context, 'ssl')
             + array_diff_key($context, ['stream' => 0, 'ssl' => 0, 'auth' => 0]);
@@ -135,17 +155,7 @@ final class RedisConnection
             return ['scheme' => 'malformed'];
         }
 
-        return self::given(['scheme' => $node['driver'] ?? null]) + self::given($node);
-    }
-
-    /** @param array<array-key, mixed> $node */
-    private static function scheme(#[\SensitiveParameter] array $node): string
-    {
-        $host = (string) ($node['host'] ?? '');
-
-        return str_starts_with($host, '/')
-            ? 'unix'
-            : strtolower(strstr($host, '://', true) ?: (string) ($node['scheme'] ?? 'tcp'));
+        return self::given(isset($node['driver']) ? ['scheme' => $node['driver']] + $node : $node);
     }
 
     /** @param array<array-key, mixed> $node */
@@ -180,6 +190,10 @@ final class RedisConnection
      */
     private static function given(#[\SensitiveParameter] array $settings): array
     {
-        return array_filter($settings, static fn (mixed $value): bool => $value !== null && $value !== '');
+        foreach ([...array_keys($settings, null, true), ...array_keys($settings, '', true)] as $name) {
+            unset($settings[$name]);
+        }
+
+        return $settings;
     }
 }

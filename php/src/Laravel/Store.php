@@ -74,14 +74,14 @@ final class Store
     {
         /** @var array{dsn?: string|false|null, options?: array<string, mixed>} $ours */
         $ours = $config->get('ratelimiter', []);
-        $name = (string) ($config->get('cache.limiter') ?: $config->get('cache.default'));
-        /** @var array{driver?: string, connection?: ?string, prefix?: ?string} $cache */
-        $cache = $config->get("cache.stores.$name", []);
+        /** @var array{limiter?: ?string, default?: ?string, prefix?: ?string, stores: array<?string[]>} $caches */
+        $caches = $config->get('cache');
         /** @var array<string, mixed> $redis */
         $redis = $config->get('database.redis', []);
 
+        $cache = $caches['stores'][($caches['limiter'] ?? null) ?: $caches['default'] ?? ''] ?? [];
         $connection = RedisConnection::named(($cache['connection'] ?? null) ?: 'default', $redis);
-        $prefix = $connection->prefix() . ($cache['prefix'] ?? (string) $config->get('cache.prefix')) . 'rate_limit:';
+        $prefix = $connection->prefix() . ($cache['prefix'] ?? $caches['prefix'] ?? '') . 'rate_limit:';
         $options = $ours['options'] ?? [];
 
         $dsn = trim((string) ($ours['dsn'] ?? ''));

@@ -38,9 +38,10 @@ final class JobTest extends LaravelTestCase
         }
         $this->bootFrozen();
         RateLimiter::for('reports', fn () => '1/minute');
-        $middleware = (new RateLimited('reports'))->releaseAfter(5);
+        self::dispatch(new RateLimited('reports'), 'a');
+        (new RateLimited('reports'))->releaseAfter(5)->handle(new ReportJob(), fn ($job) => $job->handle());
 
-        self::assertSame(['ran', 'released for 5'], self::dispatch($middleware, 'a', 'b'));
+        self::assertSame(['ran', 'released for 5'], ReportJob::$events);
     }
 
     public function testAJobWaitsForTheLastLimitToHaveRoom(): void

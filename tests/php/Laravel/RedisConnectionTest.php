@@ -33,11 +33,16 @@ final class RedisConnectionTest extends TestCase
                 'rediss://url.test:6380',
                 ['username' => 'u', 'password' => 'a@b', 'db' => '2'],
             ],
+            "Predis's parameters under phpredis" => [
+                ['options' => ['parameters' => ['scheme' => 'tls', 'password' => 't']], 'cache' => $unset],
+                'redis://db.test:6379',
+                ['db' => '0'],
+            ],
             'a URL alone' => [['cache' => 'tls://url.test:1?database=4'], 'rediss://url.test:1', ['db' => '4']],
             'the scheme' => [['cache' => ['scheme' => 'tls'] + $unset], 'rediss://db.test:6379', ['db' => '0']],
             'the scheme in the host' => [['cache' => ['host' => 'tls://db.test']], 'rediss://db.test', ['db' => '0']],
             "phpredis's certificates" => [
-                ['cache' => ['context' => ['stream' => $files]] + $unset],
+                ['cache' => ['scheme' => 'tls', 'context' => ['stream' => $files]] + $unset],
                 'rediss://db.test:6379',
                 $tls,
             ],
@@ -96,7 +101,8 @@ final class RedisConnectionTest extends TestCase
             'sharding' => [['client' => 'predis', 'clusters' => ['cache' => [$node, $node]]]],
             'replication' => [['client' => 'predis', 'cache' => [$node, $node, 'options' => ['replication' => true]]]],
             'unverified TLS' => [['cache' => ['url' => 'rediss://db.test?context[stream][verify_peer]=0']]],
-            'another peer name' => [['cache' => $node + ['context' => ['stream' => ['peer_name' => 'x.test']]]]],
+            'a pinned certificate' => [['cache' => 'rediss://db.test?context[stream][peer_fingerprint][sha1]=ab']],
+            'a context without TLS' => [['cache' => $node + ['context' => ['ssl' => ['verify_peer' => true]]]]],
             'a malformed URL' => [['cache' => ['url' => 'redis:///:x']]],
             'another scheme' => [['client' => 'predis', 'cache' => $node + ['scheme' => 'http']]],
         ];

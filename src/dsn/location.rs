@@ -217,11 +217,12 @@ pub fn database(text: &[u8]) -> Result<u32> {
 fn shared(place: &[u8]) -> Result<PathOrName> {
     let place = decode(place);
     if place.starts_with(b"/") {
-        let path = path(&place, "The shm:// path")?;
-        return match path.file_name() {
-            Some(_) => Ok(PathOrName::Path(path)),
-            None => invalid("The shm:// path must name a file, as in shm:///run/myapp/limits"),
-        };
+        if matches!(place.rsplit(|&byte| byte == b'/').next(), Some(b"" | b"." | b"..")) {
+            return invalid(
+                "The shm:// path must name a file and not a folder, as in shm:///run/myapp/limits",
+            );
+        }
+        return path(&place, "The shm:// path").map(PathOrName::Path);
     }
     let name = place.strip_suffix(b"/").unwrap_or(&place);
     if !is_name(name, MAX_NAME_BYTES) {

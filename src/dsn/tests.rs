@@ -136,6 +136,8 @@ fn mistakes_are_explained_without_the_password() {
         ("shm://../etc", "needs a name"),
         ("shm://a%2Fb", "needs a name"),
         ("shm:///", "name a file"),
+        ("shm:///run/myapp/", "name a file"),
+        ("shm:///run/myapp/.", "name a file"),
         ("shm://a?size=32", "1M to 16G"),
         ("shm://a?size=17G", "1M to 16G"),
         ("shm://a?shm_dir=tmp", "absolute"),

@@ -64,9 +64,12 @@ impl Refusal {
     }
 
     pub fn into_error(self, error: &ServerError, from: &Address) -> Error {
-        // An unknown command is echoed with its arguments.
-        let details =
-            error.details().and_then(|details| details.split(", with args").next()).unwrap_or_default();
+        // Leaves out an unknown command's arguments, and the long preamble of a script's error before Redis 7.
+        let details = error.details().and_then(|text| text.split(", with args").next()).unwrap_or_default();
+        let details = details
+            .split_once("): ")
+            .filter(|(start, _)| start.starts_with("Error running"))
+            .map_or(details, |it| it.1);
         let answer = format!("Redis at {from} answered {}", quoted(format!("{} {details}", error.code())));
         match self {
             Self::Mistake(advice) => Error::Configuration(format!("{answer}; {advice}")),

@@ -1,0 +1,100 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Tests\Faults;
+
+use RateLimiter\Tests\Support\Certificates;
+use RateLimiter\Tests\Support\RedisSentinel;
+use RateLimiter\Tests\Support\RedisServer;
+use RateLimiter\Tests\Support\Script;
+use RateLimiter\Tests\Support\Stores;
+use RateLimiter\Tests\Support\TempDir;
+
+final class RedisTlsTest extends RedisFaultCase
+{
+    private Certificates $tls;
+
+    protected function setUp(): void
+    {
+        parent::setUp();
+        $this->tls = new Certificates();
+    }
+
+    public function testAServerThatIsNotTrustedIsRefused(): void
+    {
+        $dsn = self::dsn($server = $this->tls->server());
+
+        $this->assertMisconfigured('tls_ca', $dsn);
+        $this->assertMisconfigured('tls_ca', $dsn, ['tls_ca' => (new Certificates())->ca] + $this->tls->options());
+        $this->assertMisconfigured('not valid for name', self::dsn($server, 'localhost'), $this->tls->options());
+    }
+
+    public function testTheSystemsAuthoritiesAreTheDefault(): void
+    {
+        $server = $this->tls->server(['tls-auth-clients no']);
+
+        self::assertSame(4, Script::run(
+            'putenv("SSL_CERT_FILE=$ca"); return (new RateLimiter($dsn))->consume("key", "5/hour")->remaining;',
+            ['ca' => $this->tls->ca, 'dsn' => self::dsn($server) . '&on_failure=throw'],
+        ));
+    }
+
+    public function testAClientCertificateIsNeededAndUsedInBothVersions(): void
+    {
+        $combined = TempDir::file('both.pem', file_get_contents($this->tls->key) . file_get_contents($this->tls->cert));
+        $trust = ['tls_ca' => $this->tls->ca];
+        foreach (['TLSv1.2', 'TLSv1.3'] as $version) {
+            $dsn = self::dsn($server = $this->tls->server(["tls-protocols $version"]));
+
+            $this->assertMisconfigured('client certificate', $dsn, $trust);
+            $this->assertMisconfigured('client certificate', $dsn, $trust + (new Certificates())->options());
+            $limiter = new \RateLimiter($dsn, $trust + ['tls_cert' => $combined]);
+            self::assertAdmitted(4, $limiter->consume('key', '5/hour'));
+            $server->kill();
+        }
+    }
+
+    public function testAFileThatCannotBeUsedIsNamedAndReadAgain(): void
+    {
+        $dsn = self::dsn($server = $this->tls->server());
+        $file = TempDir::file('ca.pem', 'not PEM');
+        foreach (['tls_ca', 'tls_cert', 'tls_key'] as $option) {
+            $this->assertMisconfigured($option, $dsn, [$option => "$server->folder/missing"] + $this->tls->options());
+            $this->assertMisconfigured($option, $dsn, [$option => $file] + $this->tls->options());
+        }
+
+        copy($this->tls->ca, $file);
+
+        $limiter = new \RateLimiter($dsn, ['tls_ca' => $file] + $this->tls->options());
+        self::assertAdmitted(4, $limiter->consume('key', '5/hour'));
+    }
+
+    public function testAnAnnouncedAddressMayShowTheCertificateOfTheDsnsHost(): void
+    {
+        $group = new RedisSentinel(tls: new Certificates('DNS:localhost'));
+        $limiter = new \RateLimiter(str_replace('127.0.0.1', 'localhost', $group->dsn(self::PATIENT)));
+
+        self::assertAdmitted(4, $limiter->consume('key', '5/hour'));
+    }
+
+    public function testAClosedConnectionCostsNothingAndASilentHandshakeEndsInTime(): void
+    {
+        $server = $this->tls->server();
+        $limiter = new \RateLimiter(self::dsn($server), $this->tls->options() + self::BRISK);
+        self::assertRecovers($limiter);
+        $server->call('CLIENT', 'KILL', 'TYPE', 'normal');
+        self::assertAdmitted(4, $limiter->consume('next', '5/hour'));
+
+        $server->freeze();
+        array_map(fn () => self::assertDegradesInTime($limiter), ['on the open connection', 'on a new one']);
+        $server->thaw();
+
+        self::assertRecovers($limiter);
+    }
+
+    private static function dsn(RedisServer $server, string $host = '127.0.0.1'): string
+    {
+        return Stores::withOptions("rediss://$host:$server->port", self::PATIENT);
+    }
+}

@@ -154,6 +154,16 @@ final class ArgumentsTest extends TestCase
         self::assertSame(__FILE__, $thrown->getFile());
     }
 
+    #[TestWith([null])]
+    #[TestWith([false])]
+    #[TestWith([''])]
+    public function testAnOptionFromAnUnsetVariableIsLeftOut(mixed $value): void
+    {
+        $limiter = new \RateLimiter(Stores::dsn('redis'), ['password' => $value, 'on_failure' => $value]);
+
+        self::assertFalse($limiter->consume('k', self::LIMIT)->degraded);
+    }
+
     public function testAClockMayThrowOrUseTheLimiter(): void
     {
         $failing = new \RateLimiter('memory://', ['clock' => fn () => throw new \DomainException('no time')]);

@@ -4,7 +4,6 @@ declare(strict_types=1);
 
 namespace RateLimiter\Tests\Extension;
 
-use RateLimiter\Tests\Support\RedisServer;
 use RateLimiter\Tests\Support\Script;
 use RateLimiter\Tests\Support\Stores;
 use RateLimiter\Tests\Support\TempDir;
@@ -45,6 +44,9 @@ final class Hosts
 
     public static function roundTrips(\RateLimiter $limiter, string $limit, int $hits): int
     {
-        return RedisServer::shared()->readsDuring(fn () => self::admitted($limiter, $limit, $hits));
+        $before = $limiter->stats()['round_trips'];
+        self::admitted($limiter, $limit, $hits);
+
+        return $limiter->stats()['round_trips'] - $before;
     }
 }

@@ -74,17 +74,16 @@ final class LeaseTest extends TestCase
         self::assertLessThanOrEqual(400, $excess);
     }
 
-    public function testLeftoversGoBackWithTheNextCall(): void
+    public function testAKeyThatCoolsDownGetsAllItsLeftoversBack(): void
     {
-        $hosts = new Hosts(['lease' => 0.05]);
-        $limiter = $hosts->limiter();
+        $limiter = (new Hosts(['lease' => 0.01]))->limiter();
         Hosts::admitted($limiter, self::HOT, 3000);
-        usleep(60_000);
-        $limiter->consume('k', self::HOT);
+        for ($hit = 0; $hit < 15; $hit++) {
+            usleep(11_000);
+            $limiter->consume('k', self::HOT);
+        }
 
-        $used = 1_000_000 - $hosts->limiter(['lease' => 0])->peek('k', self::HOT)->remaining;
-        self::assertGreaterThanOrEqual(3001, $used);
-        self::assertLessThan(3001 + 1024, $used);
+        self::assertSame(1_000_000 - 3015, $limiter->peek('k', self::HOT)->remaining);
     }
 
     public function testABlockOnThisHostDropsTheLease(): void

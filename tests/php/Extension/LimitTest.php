@@ -39,10 +39,11 @@ final class LimitTest extends TestCase
             Limit::parse($text),
             Limit::parse((string) $limit),
             unserialize(serialize($limit)),
+            json_decode(json_encode($limit)),
             eval('return ' . var_export($limit, true) . ';'),
         ];
 
-        self::assertSame(array_fill(0, 4, (string) $limit), array_map(strval(...), $copies));
+        self::assertSame(array_fill(0, 5, (string) $limit), array_map(strval(...), $copies));
     }
 
     public function testItIsImmutable(): void

@@ -89,7 +89,8 @@ final class SharedMemoryWorkerTest extends TestCase
         self::assertFalse($allowed);
         self::assertLessThan(3, $seconds);
         $holder->process->signal(SIGCONT);
-        Wait::until(fn () => !$limiter->consume('k', $limit)->degraded, 'normal service');
+        $isNormal = 'return !(new RateLimiter($dsn))->consume("k", $limit)->degraded;';
+        Wait::until(fn () => Script::run($isNormal, compact('dsn', 'limit')), 'normal service');
     }
 
     public function testAMillionFreshKeysForgiveNobody(): void
@@ -126,6 +127,17 @@ final class SharedMemoryWorkerTest extends TestCase
         self::assertSame([[true], []], $flood->result());
         self::assertStringContainsString('full', $flood->process->errors());
         self::assertLessThan(10, substr_count($flood->process->errors(), "\n"));
+    }
+
+    public function testBusyKeysThatOutgrowTheMemoryAreNeverAdmittedMore(): void
+    {
+        $counts = Script::run(<<<'PHP'
+            $limiter = new RateLimiter($dsn);
+            for ($round = 0; $round < 1010; $round++) $limiter->consumeEach(range(1, 500), '1000/hour');
+            return $limiter->stats();
+            PHP, ['dsn' => Stores::dsn('shm')]);
+
+        self::assertSame([500_000, 0], [$counts['allowed'], $counts['evictions']]);
     }
 
     public function testTheDefaultSizeHoldsAHundredThousandKeysOfAFewHits(): void

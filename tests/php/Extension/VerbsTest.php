@@ -125,6 +125,8 @@ final class VerbsTest extends TestCase
 
         $charge = $limiter->consumeAll($limits, ['bytes' => 60, 7 => 2]);
         self::assertDecision(true, 3, $charge);
+        $byKey = array_map(fn ($decision) => $decision->remaining, $charge->byKey());
+        self::assertSame(['count' => 9, 'bytes' => 40, 7 => 3], $byKey);
         self::assertTrue($limiter->consumeAll([])->allowed);
         self::assertSame(['bytes'], $limiter->consumeAll($limits, ['bytes' => 60])->violated());
         self::assertSame([9, 40, 3], $remaining());

@@ -90,7 +90,7 @@ final class SharedMemoryWorkerTest extends TestCase
         self::assertLessThan(3, $seconds);
         $holder->process->signal(SIGCONT);
         $isNormal = 'return !(new RateLimiter($dsn))->consume("k", $limit)->degraded;';
-        Wait::until(fn () => Script::run($isNormal, compact('dsn', 'limit')), 'normal service');
+        Wait::until(fn () => Script::run($isNormal, ['dsn' => $dsn, 'limit' => $limit]), 'normal service');
     }
 
     public function testAMillionFreshKeysForgiveNobody(): void

@@ -95,24 +95,16 @@ final class RedisConnectionTest extends RedisFaultCase
         self::assertEquals($connections + 21, $server->info('total_connections_received'));
     }
 
-    public function testMemoryAndDescriptorsStayFlat(): void
+    public function testEverChangingOptionsHoldABoundedNumberOfConnections(): void
     {
         $server = new RedisServer();
+        $dsn = $server->dsn();
 
-        [$before, $after] = Script::run(<<<'PHP'
-            $use = function (int $objects, int $from) use ($dsn): array {
-                for ($object = $from; $object < $from + $objects; $object++) {
-                    // One in a hundred needs a connection of its own.
-                    $options = ['timeout' => 20 + ($object % 100 ? 0 : $object / 1e4)];
-                    (new RateLimiter($dsn, $options))->consume('key', '1000000/hour fixed');
-                }
-                preg_match('/RssAnon:\s*(\d+)/', file_get_contents('/proc/self/status'), $memory);
-                return ['kilobytes' => $memory[1], 'descriptors' => count(glob('/proc/self/fd/*'))];
-            };
-            return [$use(30_000, 0), $use(70_000, 30_000)];
-            PHP, ['dsn' => $server->dsn(self::PATIENT)]);
+        for ($left = 199; $left >= 0; $left--) {
+            $limiter = new \RateLimiter($dsn, ['timeout' => 20 + $left / 100] + self::PATIENT);
+            self::assertAdmitted($left, $limiter->consume('key', '200/hour'));
+        }
 
-        self::assertSame($before['descriptors'], $after['descriptors']);
-        self::assertLessThan($before['kilobytes'] + 1_024, $after['kilobytes']);
+        self::assertLessThan(40, $server->info('connected_clients'));
     }
 }

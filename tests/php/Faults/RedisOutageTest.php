@@ -6,8 +6,10 @@ namespace RateLimiter\Tests\Faults;
 
 use PHPUnit\Framework\Attributes\DataProvider;
 use RateLimiter\Tests\Support\FaultyProxy;
+use RateLimiter\Tests\Support\Process;
 use RateLimiter\Tests\Support\RedisServer;
 use RateLimiter\Tests\Support\Script;
+use RateLimiter\Tests\Support\TempDir;
 use RateLimiter\Tests\Support\Wait;
 
 /** One server that fails, and the breaker before it. */
@@ -132,6 +134,31 @@ final class RedisOutageTest extends RedisFaultCase
 
         self::assertLessThan(self::LONGEST_CALL, microtime(true) - $start);
         self::assertCount(20_000, array_filter(array_column($decisions, 'degraded')));
+    }
+
+    public function testANameThatNeverResolvesStallsOnlyTheProbes(): void
+    {
+        // With no network, and a pipe that nobody writes to as its hosts file, a look-up never ends.
+        posix_mkfifo($hosts = ($folder = TempDir::create()) . '/hosts', 0600);
+        $mount = 'mount --bind "$0" /etc/hosts && exec "$@"';
+        $wrapper = ['unshare', '--map-root-user', '--mount', '--net', 'sh', '-c', $mount, $hosts];
+        if ((new Process([...$wrapper, 'true']))->wait() !== 0) {
+            self::markTestSkipped('This user may not make private namespaces.');
+        }
+
+        $script = new Script(<<<'PHP'
+            $limiter = new RateLimiter('redis://redis.test', $options);
+            for ($times = []; count($times) < 100; $times[] = microtime(true) - $start) {
+                $start = microtime(true);
+                $limiter->consume('key', '5/hour');
+            }
+            return $times;
+            PHP, ['options' => ['shm_dir' => $folder, 'size' => '1M'] + self::BRISK], wrapper: $wrapper);
+        $times = $script->result(30);
+
+        self::assertLessThan(self::LONGEST_CALL, max($times));
+        self::assertLessThan(10, count(array_filter($times, fn ($time) => $time > 0.4)));
+        self::assertStringContainsString('not resolved in time', $script->process->errors());
     }
 
     public function testReadsThatAFullServerStillAnswersDoNotEndTheOutage(): void

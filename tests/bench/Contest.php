@@ -20,18 +20,9 @@ final class Contest
      */
     public function run(\Closure $sides, Workload $work, bool $sameTimes = true): array
     {
-        self::withinOneHour(fn () => self::compareAnswers($sides(self::SMALL_LIMIT), $sameTimes));
+        self::compareAnswers($sides(self::SMALL_LIMIT), $sameTimes);
 
-        return $this->time($sides($work->limit), $work);
-    }
-
-    /**
-     * @param list<Side> $sides
-     * @return list<Series>
-     */
-    public function time(array $sides, Workload $work): array
-    {
-        return $this->interleave($sides, function (Side $side, Series $series) use ($work) {
+        return $this->interleave($sides($work->limit), function (Side $side, Series $series) use ($work) {
             $sample = self::round($side, $work);
             $series->bytes ??= $side->bytes ? ($side->bytes)(count($work->distinct)) : null;
 
@@ -43,7 +34,7 @@ final class Contest
      * The first round warms up and is dropped. Each round starts with another side.
      *
      * @param list<object> $sides each with a `name` and a `role`
-     * @param \Closure $round takes a side and its Series, and gives a Sample
+     * @param \Closure $round takes a side, its Series and the round's number, and gives a Sample
      * @return list<Series>
      */
     public function interleave(array $sides, \Closure $round): array
@@ -52,11 +43,16 @@ final class Contest
         for ($number = 0; $number <= $this->rounds; $number++) {
             foreach (array_keys($sides) as $turn) {
                 $index = ($number + $turn) % count($sides);
-                $sample = self::withinOneHour(fn () => $round($sides[$index], $series[$index]));
+                $sample = $round($sides[$index], $series[$index], $number);
                 if ($number > 0) {
                     $series[$index]->samples[] = $sample;
                 }
             }
+        }
+
+        $baseline = current(array_filter($series, fn ($one) => $one->role === Role::Baseline)) ?: null;
+        foreach ($series as $one) {
+            $one->baseline = $one === $baseline ? null : $baseline;
         }
 
         return $series;
@@ -66,6 +62,12 @@ final class Contest
     public function shorter(): self
     {
         return new self(intdiv($this->rounds, 6) * 2 + 1);
+    }
+
+    /** For rows that measure a small difference between large times. */
+    public function longer(): self
+    {
+        return new self(2 * $this->rounds + 1);
     }
 
     private static function round(Side $side, Workload $work): Sample
@@ -95,7 +97,7 @@ final class Contest
     {
         $ours = [];
         foreach ($sides as $side) {
-            if ($side->role === Role::Reference) {
+            if ($side->role === Role::Reference || $side->role === Role::Baseline) {
                 continue;
             }
             ($side->clear)(['user:1']);
@@ -113,6 +115,7 @@ final class Contest
                     }
                 }
             }
+            ($side->clear)(['user:1']);
         }
     }
 
@@ -120,17 +123,6 @@ final class Contest
     {
         if (!in_array($right - $fields['remaining'], range(0, $side->slack), true)) {
             WrongAnswer::unless($right, $fields['remaining'], "$side->name, for remaining,");
-        }
-    }
-
-    /** Windows here are whole hours. Work that is wrong because one ended under it is done again. */
-    private static function withinOneHour(\Closure $work): mixed
-    {
-        $hour = intdiv(time() - 1, 3600);
-        try {
-            return $work();
-        } catch (WrongAnswer $wrong) {
-            return intdiv(time(), 3600) === $hour ? throw $wrong : $work();
         }
     }
 }

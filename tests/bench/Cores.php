@@ -22,7 +22,6 @@ final class Cores
         $ranges = array_map(fn ($range) => array_map(intval(...), explode('-', $range)), explode(',', $match[1]));
         $this->all = array_merge(...array_map(fn ($ends) => range($ends[0], end($ends)), $ranges));
         [$this->other, $this->home] = [$this->all[0], max($this->all)];
-        $this->pin(getmypid(), $this->home);
     }
 
     public function pin(int $pid, int ...$cores): void

@@ -21,10 +21,9 @@ final class Meter
         $this->started = hrtime(true);
     }
 
-    /** @param ?float $nanoseconds in place of the time since this meter was made */
-    public function stop(int $operations, ?float $nanoseconds = null): Sample
+    public function stop(int $operations): Sample
     {
-        $nanoseconds ??= hrtime(true) - $this->started;
+        $nanoseconds = hrtime(true) - $this->started;
         $since = fn ($read, $before) => array_map(fn ($server, $at) => $read($server) - $at, $this->servers, $before);
         $cpu = $since(self::cpu(...), $this->cpu);
         // Asking for the count is itself one read.

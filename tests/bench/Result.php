@@ -36,7 +36,7 @@ final class Result
         $peers = array_filter($this->series, fn ($series) => $series->role === Role::Peer);
 
         return $peers && !$this->ofMemory
-            ? min(array_map(fn ($peer) => $peer->best(), $peers)) / $this->ours()->best()
+            ? self::divide(min(array_map(fn ($peer) => $peer->best(), $peers)), $this->ours()->best())
             : null;
     }
 
@@ -46,7 +46,7 @@ final class Result
         return match (true) {
             $this->peer() === null => null,
             $this->ofMemory => $this->peer()->bytes / $this->ours()->bytes,
-            default => $this->peer()->median() / $this->ours()->median(),
+            default => self::divide($this->peer()->median(), $this->ours()->median()),
         };
     }
 
@@ -54,6 +54,12 @@ final class Result
     {
         return $this->target === null ? null : $this->ratio() >= $this->target
             && (!$this->ofMemory || $this->ours()->median('redisCpu') <= $this->peer()->median('redisCpu'));
+    }
+
+    /** Noise can make an added cost negative. That meets no target. */
+    private static function divide(float $peer, float $ours): float
+    {
+        return $peer > 0 && $ours > 0 ? $peer / $ours : 0;
     }
 
     private function fastest(Role $role): ?Series

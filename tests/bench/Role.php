@@ -9,6 +9,8 @@ enum Role
     case Ours;
     /** The fastest peer of a row is the one that the ratio is taken against. */
     case Peer;
-    /** Shown for scale. It does another job, so no ratio is taken against it. */
+    /** Shown for scale. No ratio is taken against it. */
     case Reference;
+    /** The work without a limiter. Its time is taken off the others'. */
+    case Baseline;
 }

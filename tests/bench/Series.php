@@ -7,18 +7,19 @@ namespace RateLimiter\Bench;
 /** All the rounds of one side. */
 final class Series
 {
-    /** @param list<Sample> $samples */
-    public function __construct(
-        public readonly string $name,
-        public readonly Role $role,
-        public array $samples = [],
-        public ?float $bytes = null,
-    ) {
+    /** @var list<Sample> */
+    public array $samples = [];
+    public ?float $bytes = null;
+    /** Times are what this side adds to that one's. */
+    public ?self $baseline = null;
+
+    public function __construct(public readonly string $name, public readonly Role $role)
+    {
     }
 
     public function best(): float
     {
-        return min(array_column($this->samples, 'time'));
+        return min(array_column($this->samples, 'time')) - $this->baseline?->best();
     }
 
     /** @param string $field of a Sample */
@@ -27,7 +28,8 @@ final class Series
         $values = array_column($this->samples, $field);
         sort($values);
         $last = count($values) - 1;
+        $baseline = $field === 'time' ? $this->baseline?->median() : 0;
 
-        return $values[0] === null ? null : ($values[intdiv($last, 2)] + $values[intdiv($last + 1, 2)]) / 2;
+        return $values[0] === null ? null : ($values[intdiv($last, 2)] + $values[intdiv($last + 1, 2)]) / 2 - $baseline;
     }
 }

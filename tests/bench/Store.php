@@ -6,6 +6,7 @@ namespace RateLimiter\Bench;
 
 use RateLimiter\Internal\Probe;
 use RateLimiter\Tests\Support\RedisServer;
+use RateLimiter\Tests\Support\TempDir;
 
 /** Where a row keeps its counters: this host's shared memory, or Redis servers. */
 final class Store
@@ -21,7 +22,7 @@ final class Store
 
     public static function sharedMemory(string $size = '32M'): self
     {
-        return new self('Shared memory', "shm://bench?size=$size&shm_dir=" . self::folder());
+        return new self('Shared memory', "shm://bench?size=$size&shm_dir=" . TempDir::create());
     }
 
     /** @param ?int $port of a proxy before the server */
@@ -48,13 +49,14 @@ final class Store
         array_map(fn ($server) => $server->call('FLUSHALL'), $this->servers);
     }
 
-    /** On Redis, `MEMORY USAGE` of all that it holds. In shared memory, the segment's size over its slots. */
+    /** On Redis, `MEMORY USAGE` of all that it holds. In shared memory, a share of the segment. */
     public function bytesPerKey(int $keys): float
     {
         if (!$this->servers) {
-            ['bytes' => $bytes, 'slots' => $slots] = Probe::segment($this->limiter());
+            $segment = Probe::segment($this->limiter());
+            $share = max(1 / $segment['slots'], $segment['log_entries'] / $segment['log_capacity'] / $keys);
 
-            return $bytes / $slots;
+            return $share * $segment['bytes'];
         }
         $script = "local sum = 0
             for _, key in ipairs(redis.call('KEYS', '*')) do
@@ -74,16 +76,6 @@ final class Store
     /** An outage throws, or the fallback's speed would pass for Redis's. */
     private static function remote(string $address): string
     {
-        return "$address?on_failure=throw&timeout=5&shm_dir=" . self::folder();
-    }
-
-    /** A folder on tmpfs, where users' segments are, that is removed at the end. */
-    public static function folder(): string
-    {
-        $folder = '/dev/shm/ratelimiter-bench-' . bin2hex(random_bytes(5));
-        mkdir($folder, 0700);
-        register_shutdown_function(fn () => exec('rm -rf ' . escapeshellarg($folder)));
-
-        return $folder;
+        return "$address?on_failure=throw&timeout=5&shm_dir=" . TempDir::create();
     }
 }

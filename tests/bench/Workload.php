@@ -33,7 +33,12 @@ final class Workload
     /** @return list<string> */
     public static function keys(int $count): array
     {
-        return array_map(fn ($number) => 'user:' . (104_729 + 37 * $number), range(1, $count));
+        return array_map(self::key(...), range(0, $count - 1));
+    }
+
+    public static function key(int $number): string
+    {
+        return 'user:' . (104_729 + 37 * $number);
     }
 
     public static function shuffled(array $keys, int $times = 1): array

@@ -1,8 +1,8 @@
 <?php
 
 /**
- * Usage: run.php [--rounds=N] [ROW...]
- * Measures the rows whose names contain one of the ROWs, or all of them.
+ * Usage: run.php [--rounds=N] [--list] [ROW...]
+ * Measures the rows whose names contain one of the ROWs. With none it measures all, and rewrites the page in docs/.
  */
 
 declare(strict_types=1);
@@ -11,22 +11,40 @@ namespace RateLimiter\Bench;
 
 require __DIR__ . '/autoload.php';
 
-if (!ini_get('apc.enable_cli') || !ini_get('opcache.enable_cli')) {
-    $settings = ['apc.enable_cli=1', 'apc.shm_size=512M', 'opcache.enable_cli=1', 'memory_limit=-1',
-        'opcache.file_update_protection=0'];
-    pcntl_exec(PHP_BINARY, [...array_map(fn ($setting) => "-d$setting", $settings), ...$argv]);
+// Segments belong on tmpfs, where users have them. An exit removes them; a signal alone would not.
+putenv('TMPDIR=/dev/shm');
+pcntl_async_signals(true);
+array_map(fn ($signal) => pcntl_signal($signal, fn () => exit(128 + $signal)), [SIGINT, SIGTERM, SIGHUP]);
+
+$options = getopt('', ['rounds:', 'list'], $firstName);
+$wanted = array_slice($argv, $firstName);
+$rounds = (int) ($options['rounds'] ?? 15);
+$cores = new Cores();
+$catalogue = new Catalogue(new Contest($rounds), $cores);
+$names = array_filter(
+    $catalogue->names(),
+    fn ($name) => !$wanted || array_filter($wanted, fn ($part) => str_contains($name, $part)),
+);
+
+// getopt passes over an option that it does not know.
+$unknown = preg_grep('/^-(?!-(list|rounds=\d+)$)/', array_slice($argv, 1));
+if (!$names || $rounds < 1 || $unknown) {
+    fwrite(STDERR, "Usage: run.php [--rounds=N] [--list] [ROW...], where a ROW is part of a name from --list\n");
+    exit(2);
+}
+if (isset($options['list'])) {
+    exit(implode("\n", $names) . "\n");
 }
 
-$options = getopt('', ['rounds:'], $firstName);
-$wanted = array_slice($argv, $firstName);
-$contest = new Contest((int) ($options['rounds'] ?? 15));
-$cores = new Cores();
-
+$machine = Report\Machine::describe($cores, $rounds);
+$cores->pin(getmypid(), $cores->other);
 echo Report\Terminal::heading();
-foreach ([Suite\SharedMemory::class, Suite\Redis::class] as $suite) {
-    foreach ((new $suite($contest, $cores))->rows() as $name => $measure) {
-        if (!$wanted || array_filter($wanted, fn ($part) => str_contains($name, $part))) {
-            echo Report\Terminal::row($name, $measure());
-        }
-    }
+$results = [];
+foreach ($names as $name) {
+    $results[$name] = $catalogue->measure($name);
+    echo Report\Terminal::row($name, $results[$name]);
+}
+if (!$wanted) {
+    (new Report\Page(dirname(__DIR__, 2) . '/docs'))->write($results, $machine);
+    echo "\nWrote docs/performance.md and docs/performance.svg.\n";
 }

@@ -124,9 +124,11 @@ final class Phpredis
         ), [0, 1]);
     }
 
-    private function limiter(int $limit, int $hours = 1): LuaLimiter
+    public function limiter(int $limit, int $hours = 1): LuaLimiter
     {
-        $redis = LuaLimiter::connect($this->store->port);
+        // Not from the pool, which a forked worker would share with its parent.
+        $redis = new \Redis();
+        $redis->connect('127.0.0.1', $this->store->port);
         $prefix = $hours === 1 ? 'rate_limit:' : "rate_limit:$hours:";
 
         return new LuaLimiter($redis, $this->sha, $limit, $this->algorithm->microseconds($hours), $prefix);

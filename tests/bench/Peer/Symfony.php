@@ -7,6 +7,7 @@ namespace RateLimiter\Bench\Peer;
 use RateLimiter\Bench\Role;
 use RateLimiter\Bench\Side;
 use RateLimiter\Bench\Store;
+use RateLimiter\Tests\Support\TempDir;
 use Symfony\Component\Cache\Adapter\ApcuAdapter;
 use Symfony\Component\Cache\Adapter\RedisAdapter;
 use Symfony\Component\Lock\LockFactory;
@@ -28,7 +29,7 @@ final class Symfony
 
     public static function onApcu(array $config, bool $locked): Side
     {
-        $locks = $locked ? new LockFactory(new FlockStore(Store::folder())) : null;
+        $locks = $locked ? new LockFactory(new FlockStore(TempDir::create())) : null;
         $factory = new RateLimiterFactory($config, new CacheStorage(new ApcuAdapter()), $locks);
 
         return ApcuCounter::sideOnApcu('Symfony on APCu, ' . ($locked ? 'flock' : 'no lock'), self::loop($factory))

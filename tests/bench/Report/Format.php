@@ -73,6 +73,6 @@ final class Format
 
     private static function decimals(float $value): int
     {
-        return abs($value) < 10 ? 2 : (abs($value) < 100 ? 1 : 0);
+        return abs($value) < 9.995 ? 2 : (abs($value) < 99.95 ? 1 : 0);
     }
 }

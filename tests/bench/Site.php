@@ -1,0 +1,57 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Bench;
+
+use RateLimiter\Tests\Support\FpmPool;
+use RateLimiter\Tests\Support\Nginx;
+
+/** nginx and FPM before a front controller that sends no body, and a client with a few open connections. */
+final class Site
+{
+    private const WORKERS = 4;
+
+    private readonly Nginx $nginx;
+    private readonly array $connections;
+
+    public function __construct(string $frontController)
+    {
+        $pool = new FpmPool(workers: self::WORKERS, ini: [
+            'opcache.enable' => '1',
+            'opcache.validate_timestamps' => '0',
+            'opcache.file_update_protection' => '0',
+            Peer\Phpredis::LIVENESS => '0',
+        ]);
+        $this->nginx = new Nginx($frontController, [$pool], 'access_log off; keepalive_requests 100000000;');
+        $connect = fn () => stream_socket_client("tcp://127.0.0.1:{$this->nginx->port}");
+        $this->connections = array_map($connect, range(1, self::WORKERS));
+    }
+
+    /**
+     * Sends one request for each client, as many at a time as there are workers.
+     *
+     * @param string $setting what the side needs to know, such as a DSN
+     * @return array<int, int> how often each status came back
+     */
+    public function send(string $side, string $setting, array $clients): array
+    {
+        $head = "GET / HTTP/1.1\r\nHost: localhost\r\nX-Side: $side\r\nX-Setting: $setting\r\nX-Client: ";
+        $statuses = [];
+        foreach (array_chunk($clients, self::WORKERS) as $batch) {
+            foreach ($batch as $number => $client) {
+                fwrite($this->connections[$number], "$head$client\r\n\r\n");
+            }
+            foreach ($batch as $number => $_) {
+                $status = (int) substr((string) stream_get_line($this->connections[$number], 8192, "\r\n\r\n"), 9, 3);
+                if ($status !== 200 && $status !== 429) {
+                    throw new \RuntimeException("$side answered $status\n" . $this->nginx->pools[0]->log());
+                }
+                $statuses[$status] = ($statuses[$status] ?? 0) + 1;
+            }
+        }
+        ksort($statuses);
+
+        return $statuses;
+    }
+}

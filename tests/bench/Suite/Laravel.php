@@ -1,0 +1,144 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Bench\Suite;
+
+use Illuminate\Container\Container;
+use Illuminate\Contracts\Http\Kernel;
+use Illuminate\Http\Request;
+use Illuminate\Http\Response;
+use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
+use Illuminate\Support\Facades\Facade;
+use RateLimiter\Bench\Meter;
+use RateLimiter\Bench\Ours;
+use RateLimiter\Bench\Result;
+use RateLimiter\Bench\Role;
+use RateLimiter\Bench\Sample;
+use RateLimiter\Bench\Side;
+use RateLimiter\Bench\Site;
+use RateLimiter\Bench\Store;
+use RateLimiter\Bench\Workload;
+use RateLimiter\Bench\WrongAnswer;
+use RateLimiter\Tests\Laravel\App;
+
+/** What a throttle adds to a request through the kernel. The app's cache is Redis, by phpredis. */
+final class Laravel extends Suite
+{
+    private const STOCK = 'throttle';
+
+    public function rows(): iterable
+    {
+        yield 'laravel/throttle' => fn () => new Result(
+            'Laravel on Redis, cost added by throttle',
+            $this->inBootedApp('Laravel\'s ThrottleRequests', self::STOCK),
+            3,
+        );
+        yield 'laravel/with-redis' => fn () => new Result(
+            'Laravel on Redis, against its one-script throttle',
+            $this->inBootedApp('Laravel\'s ThrottleRequestsWithRedis', ThrottleRequestsWithRedis::class),
+        );
+        yield 'laravel/fpm' => $this->underFpm(...);
+    }
+
+    private static function project(Store $store, bool $installed): string
+    {
+        $config = App::onRedis($store->servers[0], ['size' => '32M', 'on_failure' => 'throw']);
+        $config['database']['redis']['cache']['persistent'] = true;
+        $config['database']['redis']['default'] = $config['database']['redis']['cache'];
+
+        return App::create($config, $installed);
+    }
+
+    /** Writes what `artisan config:cache` and Composer's optimized autoloader would, for a request like these. */
+    private static function optimize(string $path, string $middleware): void
+    {
+        $app = App::boot($path);
+        $config = $app['config']->all();
+        $app['router']->get('/', fn () => new Response())->middleware(array_diff([$middleware], ['none']));
+        $app->make(Kernel::class)->handle(Request::create('/'));
+        $classes = [...get_declared_classes(), ...get_declared_interfaces(), ...get_declared_traits()];
+        $files = array_map(fn ($class) => (new \ReflectionClass($class))->getFileName(), $classes);
+        $map = array_filter(array_combine($classes, $files));
+        foreach (['config' => $config, 'classes' => $map] as $name => $values) {
+            file_put_contents("$path/bootstrap/cache/$name.php", '<?php return ' . var_export($values, true) . ';');
+        }
+    }
+
+    private function inBootedApp(string $peer, string $middleware): array
+    {
+        $store = Store::redis();
+
+        return $this->contest->longer()->run(fn (int $limit) => [
+            self::side($store, Ours::NAME, Role::Ours, [self::STOCK . ":$limit,60"]),
+            self::side($store, $peer, Role::Peer, ["$middleware:$limit,60"]),
+            self::side($store, 'the request with no limiter', Role::Baseline, [])->with(servers: [], bytes: null),
+        ], Workload::spread(30, 240, 10), sameTimes: false);
+    }
+
+    private static function side(Store $store, string $name, Role $role, array $middleware): Side
+    {
+        $app = App::boot(self::project($store, $role === Role::Ours));
+        $app['router']->get('/', fn () => new Response())->middleware($middleware);
+        $kernel = $app->make(Kernel::class);
+        $run = static function (array $keys) use ($kernel, $role): array {
+            $allowed = 0;
+            foreach ($keys as $key) {
+                $address = long2ip((int) substr($key, strlen('user:')));
+                $response = $kernel->handle(Request::create('/', server: ['REMOTE_ADDR' => $address]));
+                $allowed += (int) ($response->getStatusCode() === 200);
+            }
+
+            return [$allowed, $role === Role::Baseline ? null : $response];
+        };
+
+        return $store->side($name, $role, $run)->with(
+            // Laravel has one current app to a process.
+            clear: static function () use ($store, $app): void {
+                $store->flush();
+                Container::setInstance($app);
+                Facade::clearResolvedInstances();
+                Facade::setFacadeApplication($app);
+            },
+            fields: fn ($response) => [
+                'allowed' => $response->getStatusCode() === 200,
+                'remaining' => (int) $response->headers->get('X-RateLimit-Remaining'),
+                'retryAfter' => $response->headers->get('Retry-After'),
+            ],
+        );
+    }
+
+    /** Each request boots the app, so this also counts the provider, the classes loaded and the connection. */
+    private function underFpm(): Result
+    {
+        $store = Store::redis();
+        $site = new Site(__DIR__ . '/../served/laravel.php');
+        $side = function (string $name, Role $role, string $middleware) use ($store) {
+            $path = self::project($store, $role === Role::Ours);
+            self::optimize($path, $middleware);
+
+            return (object) compact('name', 'role', 'middleware', 'path');
+        };
+        $sides = [
+            $side(Ours::NAME, Role::Ours, self::STOCK . ':240,60'),
+            $side('Laravel\'s ThrottleRequests', Role::Peer, self::STOCK . ':240,60'),
+            $side('the request with no limiter', Role::Baseline, 'none'),
+        ];
+        $clients = Workload::shuffled(array_map(fn ($number) => "203.0.113.$number", range(1, 8)), 5);
+
+        $round = function (object $side) use ($store, $site, $clients): Sample {
+            $store->flush();
+            $meter = new Meter($side->role === Role::Baseline ? [] : $store->servers);
+            $statuses = $site->send($side->middleware, $side->path, $clients);
+            $sample = $meter->stop(count($clients));
+            $counted = $store->servers[0]->call('DBSIZE') >= count(array_unique($clients));
+            $right = [[200 => count($clients)], $side->role !== Role::Baseline];
+            WrongAnswer::unless($right, [$statuses, $counted], "$side->name, for statuses and counters,");
+
+            return $sample;
+        };
+        $series = $this->contest->longer()->interleave($sides, $round);
+
+        return new Result('Laravel under FPM, cost added by throttle, boot included', $series, 3);
+    }
+}

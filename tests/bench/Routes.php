@@ -4,8 +4,6 @@ declare(strict_types=1);
 
 namespace RateLimiter\Bench;
 
-use RateLimiter\Tests\Support\TempDir;
-
 /** The rules of an API, the last of them `default`, as each middleware takes them. */
 final class Routes
 {
@@ -22,12 +20,6 @@ final class Routes
     public static function peers(int $count, int $limit): array
     {
         return array_fill_keys(self::patterns($count), [$limit, Algorithm::Fixed->microseconds()]);
-    }
-
-    /** A PHP file that returns the rules, so that opcache holds them as it does an app's. */
-    public static function file(array $rules): string
-    {
-        return TempDir::file('rules.php', '<?php return ' . var_export($rules, true) . ';');
     }
 
     private static function patterns(int $count): array

@@ -28,15 +28,25 @@ final class Site
         $this->connections = array_map($connect, range(1, self::WORKERS));
     }
 
+    /** @param array<int, int> $expected how often each status must come back, lowest first */
+    public function time(Served $side, array $clients, array $expected): Sample
+    {
+        $meter = new Meter($side->servers);
+        $statuses = $this->send($side, $clients);
+        $sample = $meter->stop(count($clients));
+        WrongAnswer::unless($expected, $statuses, "$side->name, for the statuses,");
+
+        return $sample;
+    }
+
     /**
      * Sends one request for each client, as many at a time as there are workers.
      *
-     * @param string $setting what the side needs to know, such as a DSN
      * @return array<int, int> how often each status came back
      */
-    public function send(string $side, string $setting, array $clients): array
+    public function send(Served $side, array $clients): array
     {
-        $head = "GET / HTTP/1.1\r\nHost: localhost\r\nX-Side: $side\r\nX-Setting: $setting\r\nX-Client: ";
+        $head = "GET / HTTP/1.1\r\nHost: localhost\r\nX-Side: $side->id\r\nX-Setting: $side->setting\r\nX-Client: ";
         $statuses = [];
         foreach (array_chunk($clients, self::WORKERS) as $batch) {
             foreach ($batch as $number => $client) {
@@ -45,7 +55,7 @@ final class Site
             foreach ($batch as $number => $_) {
                 $status = (int) substr((string) stream_get_line($this->connections[$number], 8192, "\r\n\r\n"), 9, 3);
                 if ($status !== 200 && $status !== 429) {
-                    throw new \RuntimeException("$side answered $status\n" . $this->nginx->pools[0]->log());
+                    throw new \RuntimeException("$side->name answered $status\n" . $this->nginx->pools[0]->log());
                 }
                 $statuses[$status] = ($statuses[$status] ?? 0) + 1;
             }

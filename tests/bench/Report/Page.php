@@ -38,8 +38,8 @@ final class Page
         ];
         $page = file_get_contents("$this->folder/performance.md");
         foreach ($tables as $name => $table) {
-            $pattern = "~(?<=<!-- bench:$name -->\n).*?(?=<!-- /bench -->)~s";
-            $page = preg_replace_callback($pattern, fn () => "\n$table\n", $page, count: $found);
+            $pattern = "~(<!-- bench:$name -->\n).*?(<!-- /bench -->)~s";
+            $page = preg_replace_callback($pattern, fn ($ends) => "$ends[1]\n$table\n$ends[2]", $page, count: $found);
             if ($found !== 1) {
                 throw new \RuntimeException("performance.md must have one place for the table \"$name\"");
             }

@@ -5,17 +5,16 @@ declare(strict_types=1);
 namespace RateLimiter\Bench\Suite;
 
 use RateLimiter\Bench\Algorithm;
-use RateLimiter\Bench\Meter;
 use RateLimiter\Bench\Ours;
 use RateLimiter\Bench\Peer\Phpredis;
 use RateLimiter\Bench\Result;
 use RateLimiter\Bench\Role;
 use RateLimiter\Bench\Sample;
 use RateLimiter\Bench\Series;
+use RateLimiter\Bench\Served;
 use RateLimiter\Bench\Site;
 use RateLimiter\Bench\Store;
 use RateLimiter\Bench\Workload;
-use RateLimiter\Bench\WrongAnswer;
 
 /** The client, nginx, FPM and Redis share one core, so a request's time is all the CPU that it takes. */
 final class Fpm extends Suite
@@ -34,26 +33,21 @@ final class Fpm extends Suite
         $store = Store::redis();
         $site = new Site(__DIR__ . '/../served/plain.php');
         $script = "$store->port " . Phpredis::all($store, Algorithm::Fixed)[0]->sha;
-        $side = fn ($name, $role, $id, $setting) => (object) compact('name', 'role', 'id', 'setting');
         $sides = [
-            $side(Ours::NAME, Role::Ours, 'ours', $store->dsn),
-            $side('phpredis, liveness check off', Role::Peer, 'unchecked', $script),
-            $side('phpredis, liveness check on', Role::Peer, 'checked', $script),
-            $side('the request with no limiter', Role::Baseline, 'none', ''),
+            new Served(Ours::NAME, Role::Ours, 'ours', $store->dsn, $store->servers),
+            new Served('phpredis, liveness check off', Role::Peer, 'unchecked', $script, $store->servers),
+            new Served('phpredis, liveness check on', Role::Peer, 'checked', $script, $store->servers),
+            Served::baseline(''),
         ];
         $groups = array_chunk(Workload::keys(self::CLIENTS), self::CLIENTS_PER_ROUND);
         $flood = fn (int $requests) => Workload::shuffled(self::FLOODERS, intdiv($requests, count(self::FLOODERS)));
 
-        $round = function (object $side, Series $_, int $number) use ($store, $site, $groups, $flood): Sample {
+        $round = function (Served $side, Series $_, int $number) use ($site, $groups, $flood): Sample {
             // The flood is under way when timing starts.
-            $site->send($side->id, $side->setting, $flood($number === 0 ? 600 : 100));
+            $site->send($side, $flood($number === 0 ? 600 : 100));
             $clients = Workload::shuffled([...$groups[$number % count($groups)], ...$flood(self::CLIENTS_PER_ROUND)]);
-            $meter = new Meter($side->role === Role::Baseline ? [] : $store->servers);
-            $statuses = $site->send($side->id, $side->setting, $clients);
-            $sample = $meter->stop(count($clients));
-            WrongAnswer::unless(array_fill_keys([200, 429], self::CLIENTS_PER_ROUND), $statuses, $side->name);
 
-            return $sample;
+            return $site->time($side, $clients, array_fill_keys([200, 429], self::CLIENTS_PER_ROUND));
         };
         $series = $this->contest->longer()->interleave($sides, $round);
 

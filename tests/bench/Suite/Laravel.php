@@ -10,11 +10,13 @@ use Illuminate\Http\Request;
 use Illuminate\Http\Response;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Illuminate\Support\Facades\Facade;
-use RateLimiter\Bench\Meter;
+use RateLimiter\Bench\ClassMap;
 use RateLimiter\Bench\Ours;
+use RateLimiter\Bench\PhpFile;
 use RateLimiter\Bench\Result;
 use RateLimiter\Bench\Role;
 use RateLimiter\Bench\Sample;
+use RateLimiter\Bench\Served;
 use RateLimiter\Bench\Side;
 use RateLimiter\Bench\Site;
 use RateLimiter\Bench\Store;
@@ -50,19 +52,18 @@ final class Laravel extends Suite
         return App::create($config, $installed);
     }
 
-    /** Writes what `artisan config:cache` and Composer's optimized autoloader would, for a request like these. */
-    private static function optimize(string $path, string $middleware): void
+    /** A project as `artisan config:cache` leaves it. One request loads here the classes that FPM's will need. */
+    private static function served(Store $store, string $name, Role $role): Served
     {
+        $middleware = $role === Role::Baseline ? [] : [self::STOCK . ':240,60'];
+        $path = self::project($store, $role === Role::Ours);
         $app = App::boot($path);
-        $config = $app['config']->all();
-        $app['router']->get('/', fn () => new Response())->middleware(array_diff([$middleware], ['none']));
+        copy(PhpFile::of($app['config']->all()), "$path/bootstrap/cache/config.php");
+        $app['router']->get('/', fn () => new Response())->middleware($middleware);
         $app->make(Kernel::class)->handle(Request::create('/'));
-        $classes = [...get_declared_classes(), ...get_declared_interfaces(), ...get_declared_traits()];
-        $files = array_map(fn ($class) => (new \ReflectionClass($class))->getFileName(), $classes);
-        $map = array_filter(array_combine($classes, $files));
-        foreach (['config' => $config, 'classes' => $map] as $name => $values) {
-            file_put_contents("$path/bootstrap/cache/$name.php", '<?php return ' . var_export($values, true) . ';');
-        }
+        $settings = PhpFile::of(['path' => $path, 'middleware' => $middleware, 'classes' => ClassMap::file()]);
+
+        return $middleware ? new Served($name, $role, 'app', $settings, $store->servers) : Served::baseline($settings);
     }
 
     private function inBootedApp(string $peer, string $middleware): array
@@ -72,7 +73,7 @@ final class Laravel extends Suite
         return $this->contest->longer()->run(fn (int $limit) => [
             self::side($store, Ours::NAME, Role::Ours, [self::STOCK . ":$limit,60"]),
             self::side($store, $peer, Role::Peer, ["$middleware:$limit,60"]),
-            self::side($store, 'the request with no limiter', Role::Baseline, [])->with(servers: [], bytes: null),
+            self::side($store, Served::BASELINE, Role::Baseline, [])->with(servers: [], bytes: null),
         ], Workload::spread(30, 240, 10), sameTimes: false);
     }
 
@@ -113,27 +114,18 @@ final class Laravel extends Suite
     {
         $store = Store::redis();
         $site = new Site(__DIR__ . '/../served/laravel.php');
-        $side = function (string $name, Role $role, string $middleware) use ($store) {
-            $path = self::project($store, $role === Role::Ours);
-            self::optimize($path, $middleware);
-
-            return (object) compact('name', 'role', 'middleware', 'path');
-        };
         $sides = [
-            $side(Ours::NAME, Role::Ours, self::STOCK . ':240,60'),
-            $side('Laravel\'s ThrottleRequests', Role::Peer, self::STOCK . ':240,60'),
-            $side('the request with no limiter', Role::Baseline, 'none'),
+            self::served($store, Ours::NAME, Role::Ours),
+            self::served($store, 'Laravel\'s ThrottleRequests', Role::Peer),
+            self::served($store, Served::BASELINE, Role::Baseline),
         ];
         $clients = Workload::shuffled(array_map(fn ($number) => "203.0.113.$number", range(1, 8)), 5);
 
-        $round = function (object $side) use ($store, $site, $clients): Sample {
+        $round = function (Served $side) use ($store, $site, $clients): Sample {
             $store->flush();
-            $meter = new Meter($side->role === Role::Baseline ? [] : $store->servers);
-            $statuses = $site->send($side->middleware, $side->path, $clients);
-            $sample = $meter->stop(count($clients));
+            $sample = $site->time($side, $clients, [200 => count($clients)]);
             $counted = $store->servers[0]->call('DBSIZE') >= count(array_unique($clients));
-            $right = [[200 => count($clients)], $side->role !== Role::Baseline];
-            WrongAnswer::unless($right, [$statuses, $counted], "$side->name, for statuses and counters,");
+            WrongAnswer::unless($side->role !== Role::Baseline, $counted, "$side->name, for keeping counters,");
 
             return $sample;
         };

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace RateLimiter\Bench\Suite;
 
 use RateLimiter\Bench\Ours;
+use RateLimiter\Bench\PhpFile;
 use RateLimiter\Bench\Result;
 use RateLimiter\Bench\Role;
 use RateLimiter\Bench\Routes;
@@ -47,9 +48,9 @@ final class Setup extends Suite
     private function fromFile(string $extension, string $format, int $count): Result
     {
         $rules = Routes::ours($count, 240);
-        $path = $extension === 'php' ? Routes::file($rules) : TempDir::file('rules.json', json_encode($rules));
+        $path = $extension === 'php' ? PhpFile::of($rules) : TempDir::file('rules.json', json_encode($rules));
         // A file that has only just been written is read again each time.
-        sleep(3);
+        usleep(200_000);
 
         return $this->measure(
             "`Rules::fromFile`, unchanged, $count rules in $format",
@@ -57,21 +58,22 @@ final class Setup extends Suite
         );
     }
 
-    /** Unlike a literal, such an array is not one that opcache holds. */
+    /** Each call gets an array that it has not seen, as each request's is. */
     private function computedRules(int $count): Result
     {
-        [$limiter, $rules] = [new \RateLimiter('memory://'), Routes::ours($count, 240)];
+        $limiter = new \RateLimiter('memory://');
 
         return $this->measure(
             "`new RateLimitMiddleware`, $count rules computed at run time",
-            fn () => (bool) new RateLimitMiddleware($limiter, $rules),
+            fn ($rules) => (bool) new RateLimitMiddleware($limiter, $rules),
+            fn () => Routes::ours($count, 240),
         );
     }
 
-    private function measure(string $title, \Closure $call): Result
+    private function measure(string $title, \Closure $call, ?\Closure $argument = null): Result
     {
         $side = (object) ['name' => Ours::NAME, 'role' => Role::Ours];
-        $round = fn () => Verbs::timeCalls($title, range(1, 1000), $call);
+        $round = fn () => Verbs::timeCalls($title, array_map($argument, range(1, 300)), $call);
 
         return new Result($title, $this->contest->interleave([$side], $round));
     }

@@ -14,12 +14,10 @@ require __DIR__ . '/../../../php/dev/autoload.php';
 
 // Debian's autoloader brings Laravel's helper functions. The map then spares each class its long search.
 class_exists(Application::class);
-$classes = require "$_SERVER[HTTP_X_SETTING]/bootstrap/cache/classes.php";
-spl_autoload_register(fn ($class) => isset($classes[$class]) && require $classes[$class], prepend: true);
+$settings = require $_SERVER['HTTP_X_SETTING'];
+require $settings['classes'];
 
 $_SERVER['REMOTE_ADDR'] = $_SERVER['HTTP_X_CLIENT'];
-$middleware = $_SERVER['HTTP_X_SIDE'] === 'none' ? [] : [$_SERVER['HTTP_X_SIDE']];
-
-$app = App::boot($_SERVER['HTTP_X_SETTING']);
-$app['router']->get('/', fn () => new Response('', 200, ['Content-Length' => 0]))->middleware($middleware);
+$app = App::boot($settings['path']);
+$app['router']->get('/', fn () => new Response('', 200, ['Content-Length' => 0]))->middleware($settings['middleware']);
 $app->make(Kernel::class)->handle(Request::capture())->sendHeaders();

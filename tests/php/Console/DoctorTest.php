@@ -10,6 +10,7 @@ use RateLimiter\Internal\Probe;
 use RateLimiter\Tests\Support\HttpClient;
 use RateLimiter\Tests\Support\Nginx;
 use RateLimiter\Tests\Support\RedisCluster;
+use RateLimiter\Tests\Support\RedisSentinel;
 use RateLimiter\Tests\Support\RedisServer;
 use RateLimiter\Tests\Support\Stores;
 use RateLimiter\Tests\Support\TempDir;
@@ -126,6 +127,15 @@ final class DoctorTest extends TestCase
         $checks = Run::on(RedisCluster::shared()->dsn(), 'doctor', '--json')->json()['checks'];
 
         self::assertSame(3, array_count_values(array_column($checks, 'check'))['version']);
+    }
+
+    public function testFindsTheMasterThroughSentinel(): void
+    {
+        $sentinel = new RedisSentinel();
+
+        [$status, $checks] = self::doctor($sentinel->dsn());
+
+        self::assertSame([0, 'ok'], [$status, strtok($checks['acl'], ' ')]);
     }
 
     public function testWarnsOfFullMemoryAndFailsWhereNoneCanBeMade(): void

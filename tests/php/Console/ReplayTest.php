@@ -102,6 +102,18 @@ final class ReplayTest extends TestCase
         self::assertSame(4, $report['denied']);
     }
 
+    public function testARuleWithSeveralBucketsCountsARequestOnce(): void
+    {
+        $rule = ['name' => '7', 'by' => ['ip', 'global'], 'limit' => '2/hour'];
+
+        foreach ([$rule, $rule + ['refundWhen' => [500]]] as $variant) {
+            $report = self::replay(str_repeat(self::line(0), 3), ['/' => $variant]);
+
+            self::assertSame(['7' => [3, 1]], self::denials($report));
+            self::assertSame(['7', 2], [$report['rules'][0]['rule'], $report['rules'][0]['clients_denied']]);
+        }
+    }
+
     public function testRefundsShadowsAndQueuesActAsInTheMiddleware(): void
     {
         $log = '';

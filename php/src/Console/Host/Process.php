@@ -47,13 +47,11 @@ final class Process
      */
     public static function using(string $file): array
     {
-        $status = @\stat($file);
-        if ($status === false) {
+        $path = \realpath($file);
+        if ($path === false) {
             return [];
         }
-        $device = (int) $status['dev'];
-        $minor = ($device & 0xff) | (($device >> 12) & 0xfff00);
-        $identity = \sprintf('%02x:%02x:%d', ($device >> 8) & 0xfff, $minor, $status['ino']);
+        $identity = self::device($path) . ':' . (int) @\fileinode($path);
         $locks = [];
         \preg_match_all("/FLOCK +ADVISORY +READ +(\d+) $identity /", self::read('locks'), $locks);
         $pids = \array_diff(\array_unique($locks[1] ?? []), [(string) \getmypid()]);
@@ -81,6 +79,21 @@ final class Process
         \preg_match_all('~^\S+ rw-s \S+ \S+ \d+ +(/.*\.v\d+)$~m', self::read("$this->pid/maps"), $maps);
 
         return \array_values(\array_unique($maps[1] ?? []));
+    }
+
+    /** As the list of locks writes it. On btrfs and overlayfs, `stat` gives another number. */
+    private static function device(string $path): string
+    {
+        [$device, $longest, $mounts] = ['', 0, []];
+        \preg_match_all('/^\d+ \d+ (\d+):(\d+) \S+ (\S+)/m', self::read('self/mountinfo'), $mounts, \PREG_SET_ORDER);
+        foreach ($mounts as [, $major, $minor, $folder]) {
+            $start = \rtrim(\stripcslashes($folder), '/') . '/';
+            if (\str_starts_with($path, $start) && \strlen($start) >= $longest) {
+                [$device, $longest] = [\sprintf('%02x:%02x', (int) $major, (int) $minor), \strlen($start)];
+            }
+        }
+
+        return $device;
     }
 
     private static function read(string $name): string

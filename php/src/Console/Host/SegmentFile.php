@@ -74,9 +74,14 @@ final class SegmentFile
             // An idle file of our own may be a leftover, but only a twin that is in use outweighs it.
             if ($uid !== $own && ($exists ? Process::using($twin) !== [] : \file_exists($twin))) {
                 yield $twin => $uid;
-            } elseif ($uid !== $own && !$exists && !\is_readable($other)) {
+            } elseif ($uid !== $own && !$exists && !\is_readable($other) && !self::isFpmUser($own)) {
                 yield $other => $uid;
             }
         }
+    }
+
+    private static function isFpmUser(int $uid): bool
+    {
+        return \in_array($uid, \array_column(Process::fpmWorkers(), 'uid'), true);
     }
 }

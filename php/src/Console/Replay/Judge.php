@@ -72,16 +72,30 @@ final class Judge
             if ($this->plan !== null) {
                 $visit->setPlan($this->plan);
             }
-            if ($forwarded !== '' && ($visit->needs() & Visit::PROXY_WARNING) !== 0) {
-                $this->fromUntrustedProxy++;
-            }
+            $needs = $visit->needs();
+            $this->fromUntrustedProxy += (int) (($needs & Visit::PROXY_WARNING) !== 0);
             $this->now = $from + $step * (float) $place;
-            $this->judge($visit->charges(), (int) $status);
+            $isAdmitted = ($needs & Visit::EXTRAS) === 0
+                ? $this->admitsPlain($visit->limits())
+                : $this->admitsWithExtras($visit->charges(), (int) $status);
+            $this->denied += (int) !$isAdmitted;
         }
     }
 
+    /** @param array<string, Limit> $limits */
+    private function admitsPlain(array $limits): bool
+    {
+        $counted = [];
+        foreach ($limits as $key => $_) {
+            $rule = (string) \strstr($key, '|', true);
+            $counted[$rule] ??= $this->tally->countRequest($rule);
+        }
+
+        return $this->recorded($this->limiter->consumeAll($limits), $limits);
+    }
+
     /** @param list<Charge> $charges */
-    private function judge(array $charges, int $status): void
+    private function admitsWithExtras(array $charges, int $status): bool
     {
         $enforced = $shadows = [];
         foreach ($charges as $charge) {
@@ -97,13 +111,13 @@ final class Judge
             }
         }
         if ($enforced !== [] && !$this->admits($enforced, $status)) {
-            $this->denied++;
-
-            return;
+            return false;
         }
         foreach ($shadows as $shadow) {
             $this->admits($shadow, $status);
         }
+
+        return true;
     }
 
     private static function isByInput(string $key, string $rule): bool
@@ -140,10 +154,22 @@ final class Judge
         }
 
         $decision = $this->limiter->consumeAll($limits, $costs, $maxWait);
+        if ($refunds !== []) {
+            $decision->settle(\array_diff_key($refunds, $kept));
+        }
+
+        return $this->recorded($decision, $limits);
+    }
+
+    /**
+     * Tallies a denial, and says whether the request was allowed.
+     *
+     * @param array<string, Limit> $limits
+     */
+    private function recorded(Decision $decision, array $limits): bool
+    {
         if (!$decision->allowed) {
             $this->tally->countDenial(self::exhaustedKeys($decision, $limits), (int) $this->now);
-        } elseif ($refunds !== []) {
-            $decision->settle(\array_diff_key($refunds, $kept));
         }
 
         return $decision->allowed;

@@ -16,17 +16,17 @@ final class LogFormat
 {
     private const LINE = <<<'REGEX'
         ~(*LF)^(?:\xEF\xBB\xBF)?
-        (?:\S+:\d++\ (?!-\ ))?                              # Apache's vhost_combined
-        (\d++(?:\.\d++){3}(?::\d++)?|[\da-fA-F]*+:[\da-fA-F.:]++(?:%\w++)?|unix:)  # 1: the address
-        \ \S++\ .*?                                         # the user, who may have any name
-        \ \[(\d\d/\w{3}/\d{4}:\d\d:\d\d:\d\d\ [+-]\d{4})\]  # 2: the time
+        (?:\S+:\d++\ (?!-\ ))?                                                      # Apache's vhost_combined
+        (\d++(?:\.\d++){3}(?::\d++)?|[\da-fA-F]*+:[\da-fA-F.:]++(?:%\w++)?|unix:)   # 1: the address
+        \ \S++\ .*?                                                                 # the user, of any name
+        \ \[(\d\d/\w{3}/\d{4}:\d\d(?::[0-5]\d){2}\ [+-]\d{4})\]                     # 2: the time
         \ "(?:
-            ([A-Za-z_-]++)\ ++                              # 3: the method
+            ([A-Za-z_-]++)\ ++                                                      # 3: the method
             (?:(?i:https?)://[^/?\s"]*+|(?=/))
-            ((?:[^?\#\s"\\]++|\\\S)*+)                      # 4: the path
+            ((?:[^?\#\s"\\]++|\\\S)*+)                                              # 4: the path
         )?(?&text)"
-        \ (\d{3}|-)\ (?:\d++|-)                             # 5: the status
-        (?:\ "(?&text)"\ "(?&text)"\ "((?&text))")?         # 6: a field after the user agent
+        \ (\d{3}|-)\ (?:\d++|-)                                                     # 5: the status
+        (?:\ "(?&text)"\ "(?&text)"\ "((?&text))")?                                 # 6: the forwarded header
         .*+$
         (?(DEFINE)(?<text>(?:[^"\\\t\n]++|\\\S)*+))
         ~mx
@@ -39,6 +39,10 @@ final class LogFormat
     public int $unreadable = 0;
     /** Lines such as those of a TLS handshake on a plain port, which the server answers by itself. */
     public int $withoutRequest = 0;
+
+    /** The hour that was parsed last, since parsing costs as much as the rest of a line. */
+    private string $hour = '';
+    private int $hourStart = 0;
 
     /**
      * @param string $text whole lines
@@ -56,7 +60,7 @@ final class LogFormat
         [, $addresses, $times, $methods, $paths, $statuses, $forwarded] = $fields;
         $requests = $seconds = [];
         for ($at = 0; $at < $found; $at++) {
-            $second = $seconds[$times[$at]] ??= self::second($times[$at]);
+            $second = $seconds[$times[$at]] ??= $this->second($times[$at]);
             if ($second < 0 || $second > self::LATEST) {
                 $this->unreadable++;
             } elseif ($methods[$at] === '') {
@@ -71,10 +75,15 @@ final class LogFormat
     }
 
     /** Negative for no real time. */
-    private static function second(string $text): int
+    private function second(string $text): int
     {
-        $time = \DateTimeImmutable::createFromFormat('d/M/Y:H:i:s O', $text);
+        $hour = \substr_replace($text, '', 14, 6);
+        if ($hour !== $this->hour) {
+            $start = \DateTimeImmutable::createFromFormat('!d/M/Y:H O', $hour);
+            $isReal = $start !== false && \DateTimeImmutable::getLastErrors() === false;
+            [$this->hour, $this->hourStart] = [$hour, $isReal ? $start->getTimestamp() : \PHP_INT_MIN];
+        }
 
-        return $time === false || \DateTimeImmutable::getLastErrors() !== false ? -1 : $time->getTimestamp();
+        return $this->hourStart + 60 * (int) \substr($text, 15, 2) + (int) \substr($text, 18, 2);
     }
 }

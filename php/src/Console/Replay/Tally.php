@@ -35,9 +35,9 @@ final class Tally
     /** @var array<string, int> */
     private array $last = [];
 
-    public function countRequest(string $rule): void
+    public function countRequest(string $rule): int
     {
-        $this->requests[$rule] = ($this->requests[$rule] ?? 0) + 1;
+        return $this->requests[$rule] = ($this->requests[$rule] ?? 0) + 1;
     }
 
     /** @param list<string> $keys those that denied one request */

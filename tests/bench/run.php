@@ -46,5 +46,6 @@ foreach ($names as $name) {
 }
 if (!$wanted) {
     (new Report\Page(dirname(__DIR__, 2) . '/docs'))->write($results, $machine);
-    echo "\nWrote docs/performance.md and docs/performance.svg.\n";
+    $seconds = time() - $_SERVER['REQUEST_TIME'];
+    echo "\nWrote docs/performance.md and docs/performance.svg after $seconds s.\n";
 }

@@ -34,7 +34,7 @@ final class Chart
         [$width, $height] = [self::WIDTH, $bottom + 30];
         $parts = [
             '<rect width="100%" height="100%" fill="#fff"/>',
-            self::text(16, 26, 'The fastest peer’s time over ours: further right is better', 'font-size="16"'),
+            self::text(16, 26, 'The fastest peer’s cost over ours: further right is better', 'font-size="16"'),
             ...self::legend(),
         ];
         foreach (array_filter(self::TICKS, fn ($tick) => $tick >= $this->lowest && $tick <= $this->highest) as $tick) {

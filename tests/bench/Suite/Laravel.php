@@ -7,10 +7,10 @@ namespace RateLimiter\Bench\Suite;
 use Illuminate\Container\Container;
 use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Http\Request;
-use Illuminate\Http\Response;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Illuminate\Support\Facades\Facade;
 use RateLimiter\Bench\ClassMap;
+use RateLimiter\Bench\LaravelRoute;
 use RateLimiter\Bench\Ours;
 use RateLimiter\Bench\PhpFile;
 use RateLimiter\Bench\Result;
@@ -59,7 +59,7 @@ final class Laravel extends Suite
         $path = self::project($store, $role === Role::Ours);
         $app = App::boot($path);
         copy(PhpFile::of($app['config']->all()), "$path/bootstrap/cache/config.php");
-        $app['router']->get('/', fn () => new Response())->middleware($middleware);
+        LaravelRoute::add($app, $middleware);
         $app->make(Kernel::class)->handle(Request::create('/'));
         $settings = PhpFile::of(['path' => $path, 'middleware' => $middleware, 'classes' => ClassMap::file()]);
 
@@ -80,7 +80,7 @@ final class Laravel extends Suite
     private static function side(Store $store, string $name, Role $role, array $middleware): Side
     {
         $app = App::boot(self::project($store, $role === Role::Ours));
-        $app['router']->get('/', fn () => new Response())->middleware($middleware);
+        LaravelRoute::add($app, $middleware);
         $kernel = $app->make(Kernel::class);
         $run = static function (array $keys) use ($kernel, $role): array {
             $allowed = 0;

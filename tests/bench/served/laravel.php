@@ -7,7 +7,7 @@ declare(strict_types=1);
 use Illuminate\Contracts\Http\Kernel;
 use Illuminate\Foundation\Application;
 use Illuminate\Http\Request;
-use Illuminate\Http\Response;
+use RateLimiter\Bench\LaravelRoute;
 use RateLimiter\Tests\Laravel\App;
 
 require __DIR__ . '/../../../php/dev/autoload.php';
@@ -19,5 +19,5 @@ require $settings['classes'];
 
 $_SERVER['REMOTE_ADDR'] = $_SERVER['HTTP_X_CLIENT'];
 $app = App::boot($settings['path']);
-$app['router']->get('/', fn () => new Response('', 200, ['Content-Length' => 0]))->middleware($settings['middleware']);
+LaravelRoute::add($app, $settings['middleware']);
 $app->make(Kernel::class)->handle(Request::capture())->sendHeaders();

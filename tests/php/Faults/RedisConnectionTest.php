@@ -37,6 +37,17 @@ final class RedisConnectionTest extends RedisFaultCase
         self::assertStringStartsWith('keys=1,', $server->info('db3'));
     }
 
+    public function testABatchKeepsItsOrderOnAServerThatLacksTheScript(): void
+    {
+        $server = new RedisServer();
+        $limiter = new \RateLimiter($server->dsn(self::PATIENT));
+
+        $decisions = $limiter->consumeEach(array_fill(0, 1_000, 'key'), '1000/hour');
+
+        self::assertSame(range(999, 0), array_column($decisions, 'remaining'));
+        self::assertSame(1, $limiter->stats()['round_trips'], 'no part of it was sent again');
+    }
+
     public function testSignalsDuringARead(): void
     {
         $server = new RedisServer();

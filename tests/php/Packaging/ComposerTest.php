@@ -33,6 +33,8 @@ final class ComposerTest extends TestCase
             PHP);
 
         self::assertSame([200, 200, 429], Checkout::statuses([PHP_BINARY], "$project/index.php"));
+        $peek = ['vendor/bin/ratelimiter', 'peek', 'k', '7/hour', "--dsn=shm://$project/counters"];
+        self::assertStringContainsString('7 of 7', Process::run([PHP_BINARY, ...$peek], cwd: $project));
     }
 
     public function testAMissingExtensionIsNamed(): void

@@ -5,7 +5,7 @@ use super::{Charge, Reading, State, divmod};
 use crate::limit::Spec;
 use crate::time::Micros;
 
-#[inline]
+#[inline(always)]
 pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, i64) {
     match start(rule, at) - state.stamp {
         ..=0 => (state.used, state.extra),
@@ -14,7 +14,7 @@ pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, i64) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option<Charge>) -> Micros {
     let start = start(rule, reading.at);
     let (current, previous) = match refunding.map(|charge| start - charge.at) {
@@ -32,7 +32,7 @@ pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn usage(rule: &Spec, reading: &Reading) -> i64 {
     if reading.extra == 0 {
         return reading.used;
@@ -49,7 +49,7 @@ pub fn time_at(rule: &Spec, reading: &Reading, target: i64) -> Micros {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn start(rule: &Spec, at: Micros) -> Micros {
     at - at % rule.period
 }

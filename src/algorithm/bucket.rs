@@ -29,7 +29,7 @@ pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option
     0
 }
 
-#[inline]
+#[inline(always)]
 pub fn time_at(rule: &Spec, reading: &Reading, target: i64) -> Micros {
     let rate = rule.count.max(1);
     let rest_of_unit = rule.period - reading.extra;

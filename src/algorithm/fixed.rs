@@ -25,7 +25,7 @@ pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, Micros) {
     (if is_running && state.stamp >= start { state.used } else { 0 }, end)
 }
 
-#[inline]
+#[inline(always)]
 pub fn change(reading: &mut Reading, amount: i64) -> Micros {
     reading.used = (reading.used + amount).max(0);
     if reading.used > 0 { reading.extra } else { 0 }

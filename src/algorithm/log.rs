@@ -26,7 +26,7 @@ impl Span {
     }
 
     /// Whether the span could be real; one read from a damaged file may not be.
-    #[inline]
+    #[inline(always)]
     pub fn fits_in(self, arena: &[Entry]) -> bool {
         self.start as usize + self.size() <= arena.len()
     }
@@ -40,12 +40,12 @@ pub struct Log<'a> {
 }
 
 impl Log<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn entries(&mut self) -> &mut [Entry] {
         &mut self.arena[self.span.start as usize..][..self.span.len.into()]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn drop_oldest(&mut self, count: usize) {
         self.span.start += count as u32;
         self.span.len -= count as u16;
@@ -56,7 +56,7 @@ impl Log<'_> {
         self.span.len = len as u16;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, entry: Entry) -> Result<(), super::LogFull> {
         self.span.spare = self.span.spare.checked_sub(1).ok_or(super::LogFull)?;
         self.arena[self.span.start as usize + usize::from(self.span.len)] = entry;

@@ -75,7 +75,7 @@ pub fn read(rule: &Spec, state: &State, log: &mut Log, now: Micros, cost: i64) -
 }
 
 /// How much of `amount` can apply to a counter just read.
-#[inline]
+#[inline(always)]
 pub fn applicable(state: &State, reading: &Reading, amount: i64, refunding: Option<Charge>) -> i64 {
     let is_stale = amount < 0 && refunding.is_some_and(|charge| charge.at < state.opened);
     if is_stale { 0 } else { amount.min(MAX_USAGE - reading.used) }
@@ -111,7 +111,7 @@ pub fn change(
 }
 
 /// Whether any wait could make room for `cost`.
-#[inline]
+#[inline(always)]
 pub fn can_ever_fit(rule: &Spec, cost: i64) -> bool {
     rule.capacity > 0
         && if rule.algorithm == Algorithm::Queue {
@@ -132,17 +132,17 @@ impl Reading {
     }
 
     /// What counts against the capacity.
-    #[inline]
+    #[inline(always)]
     pub fn usage(&self, rule: &Spec) -> i64 {
         if rule.algorithm == Algorithm::Approximate { approximate::usage(rule, self) } else { self.used }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_blocked(&self) -> bool {
         self.blocked_until > self.now
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remaining(&self, rule: &Spec) -> i64 {
         if self.is_blocked() { 0 } else { (rule.capacity - self.usage(rule)).max(0) }
     }
@@ -162,13 +162,13 @@ impl Reading {
     }
 
     /// How long until a hit of that cost may go.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&self, rule: &Spec, cost: i64) -> Micros {
         if can_ever_fit(rule, cost) { self.wait_for_usage(rule, room_for(rule, cost)) } else { NEVER }
     }
 
     /// How long until `remaining` next grows, or zero if it cannot.
-    #[inline]
+    #[inline(always)]
     pub fn reset(&self, rule: &Spec) -> Micros {
         let usage = self.usage(rule);
         match rule.capacity {
@@ -178,14 +178,14 @@ impl Reading {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait_for_usage(&self, rule: &Spec, target: i64) -> Micros {
         let ready = if self.usage(rule) <= target { self.now } else { self.time_at(rule, target) };
         ready.max(self.blocked_until) - self.now
     }
 
     /// When usage will have fallen to `target`, which it is now above.
-    #[inline]
+    #[inline(always)]
     fn time_at(&self, rule: &Spec, target: i64) -> Micros {
         match rule.algorithm {
             Algorithm::Sliding | Algorithm::Fixed | Algorithm::Unaligned => self.extra,
@@ -196,13 +196,13 @@ impl Reading {
 }
 
 /// The most usage at which a hit of that cost may go.
-#[inline]
+#[inline(always)]
 fn room_for(rule: &Spec, cost: i64) -> i64 {
     if rule.algorithm == Algorithm::Queue { 0 } else { rule.capacity - cost }
 }
 
 /// `(a·b + c) / d` and its remainder, for operands that are not negative. The quotient saturates.
-#[inline]
+#[inline(always)]
 fn divmod(a: i64, b: i64, c: i64, d: i64) -> (i64, i64) {
     let (sum, d) = (u128::from(a as u64) * u128::from(b as u64) + u128::from(c as u64), d as u64);
     match u64::try_from(sum) {

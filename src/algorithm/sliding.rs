@@ -17,7 +17,7 @@ const EXACT_HITS: usize = 1000;
 /// gets here.
 const MAX_ENTRIES: usize = 3000;
 
-#[inline]
+#[inline(always)]
 pub fn read(rule: &Spec, state: &State, log: &mut Log, at: Micros, cost: i64) -> (i64, Micros) {
     let cutoff = at - rule.period;
     if state.stamp <= cutoff || state.used == state.extra {
@@ -33,7 +33,7 @@ pub fn read(rule: &Spec, state: &State, log: &mut Log, at: Micros, cost: i64) ->
     (used, hits.get(hits.last_above(target)).time + rule.period)
 }
 
-#[inline]
+#[inline(always)]
 pub fn change(
     rule: &Spec,
     state: &mut State,
@@ -57,7 +57,7 @@ pub fn change(
     Ok(0)
 }
 
-#[inline]
+#[inline(always)]
 fn add(
     rule: &Spec,
     state: &mut State,
@@ -80,7 +80,7 @@ fn add(
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn share_entry(rule: &Spec, older: usize, earlier: Micros, later: Micros) -> bool {
     let cell = rule.period / EXACT_HITS as i64;
     let may_merge = rule.capacity > EXACT_HITS as i64 || older >= EXACT_HITS;
@@ -88,6 +88,7 @@ fn share_entry(rule: &Spec, older: usize, earlier: Micros, later: Micros) -> boo
 }
 
 /// Gives back `amount`, which is at most the usage, from the newest hits.
+#[inline(always)]
 fn take_newest(state: &mut State, log: &mut Log, amount: i64) -> i64 {
     let hits = Hits { older: log.entries(), state };
     let index = hits.last_above(amount);
@@ -98,6 +99,7 @@ fn take_newest(state: &mut State, log: &mut Log, amount: i64) -> i64 {
 }
 
 /// Gives back up to `amount` from the entry that took the charge, if it is still there.
+#[inline(always)]
 fn refund(rule: &Spec, state: &mut State, log: &mut Log, amount: i64, charged_at: Micros) -> i64 {
     let hits = Hits { older: log.entries(), state };
     let (older, index) = (hits.older.len(), hits.older.partition_point(|entry| entry.time < charged_at));
@@ -133,18 +135,18 @@ struct Hits<'a> {
 }
 
 impl Hits<'_> {
-    #[inline]
+    #[inline(always)]
     fn get(&self, index: usize) -> Entry {
         self.older.get(index).copied().unwrap_or(Entry { time: self.state.stamp, value: self.state.extra })
     }
 
-    #[inline]
+    #[inline(always)]
     fn usage_from(&self, index: usize) -> i64 {
         self.state.used.wrapping_sub(self.get(index).value)
     }
 
     /// The last hit that, with those after it, uses more than `target`; or else the first hit.
-    #[inline]
+    #[inline(always)]
     fn last_above(&self, target: i64) -> usize {
         if self.usage_from(self.older.len()) > target {
             return self.older.len();
@@ -154,7 +156,7 @@ impl Hits<'_> {
 }
 
 /// `partition_point` for a point that is usually near the start.
-#[inline]
+#[inline(always)]
 fn leading(entries: &[Entry], holds: impl Fn(&Entry) -> bool) -> usize {
     let near = entries.iter().take(2).take_while(|entry| holds(entry)).count();
     if near < 2 { near } else { near + entries[near..].partition_point(holds) }

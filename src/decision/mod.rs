@@ -17,7 +17,7 @@ pub struct Decision {
     op: Op,
     subjects: SmallVec<[Subject; 1]>,
     /// Has no readings if the deny cache decided.
-    outcome: Outcome,
+    pub(crate) outcome: Outcome,
     /// Whether this is a charge that has not been settled.
     is_open: Cell<bool>,
 }
@@ -30,17 +30,28 @@ struct Subject {
 }
 
 impl Decision {
-    #[inline(always)]
     pub fn new(op: Op, asks: &[Ask], verdict: Verdict, outcome: Outcome) -> Self {
-        let own = |ask: &Ask| Subject {
-            key: SmallVec::from_slice(ask.key),
-            limit: ask.limit.clone(),
-            cost: ask.cost,
-        };
-        let subjects =
-            if let [ask] = asks { SmallVec::from_buf([own(ask)]) } else { asks.iter().map(own).collect() };
-        let is_charge = verdict.allowed && matches!(op, Op::Take { .. });
-        Self { verdict, op, subjects, outcome, is_open: Cell::new(is_charge) }
+        let mut decision = Self { verdict, outcome, ..Self::blank() };
+        decision.record(op, asks);
+        decision
+    }
+
+    /// To be filled where it will stay: moving a decision takes longer than making one.
+    #[inline(always)]
+    pub fn blank() -> Self {
+        let (subjects, outcome) = (SmallVec::new(), Outcome::of(SmallVec::new()));
+        Self { verdict: Verdict::default(), op: Op::Peek, subjects, outcome, is_open: Cell::new(false) }
+    }
+
+    /// Completes a blank decision whose verdict and outcome are set.
+    #[inline(always)]
+    pub(crate) fn record(&mut self, op: Op, asks: &[Ask]) {
+        (self.op, self.is_open) = (op, Cell::new(self.verdict.allowed && matches!(op, Op::Take { .. })));
+        self.subjects.reserve_exact(asks.len());
+        for (index, ask) in asks.iter().enumerate() {
+            self.subjects.push(Subject { key: SmallVec::new(), limit: ask.limit.clone(), cost: ask.cost });
+            self.subjects[index].key.extend_from_slice(ask.key);
+        }
     }
 
     /// The charge, the first time that it is asked for.

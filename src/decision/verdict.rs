@@ -59,6 +59,7 @@ impl Verdict {
         verdict
     }
 
+    #[inline(always)]
     fn denial(op: Op, asks: &[Ask], outcome: &Outcome) -> Self {
         // What stands if no counter denied: the store is out, and worth another try in a second.
         let mut verdict = Self {

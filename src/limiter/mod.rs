@@ -56,14 +56,7 @@ impl Limiter {
         self.memory.location.is_none()
     }
 
-    /// Charges every ask or none. A bucket may give a turn up to `max_wait` away.
-    #[inline(always)]
-    pub fn consume(&self, asks: &[Ask], max_wait: Micros) -> Result<Decision> {
-        check_charges(asks)?;
-        self.decide(Op::Take { max_wait, punish: true }, asks, true)
-    }
-
-    /// The one copy of [`Self::consume`] for callers that do not need it inlined. With no asks, nothing
+    /// Charges every ask or none. A bucket may give a turn up to `max_wait` away. With no asks, nothing
     /// limits the call.
     #[inline(never)]
     pub fn consume_all(&self, asks: &[Ask], max_wait: Micros) -> Result<Decision> {
@@ -71,7 +64,17 @@ impl Limiter {
             let outcome = Outcome { admitted: true, ..Outcome::default() };
             return Ok(Decision::new(Op::CONSUME, asks, Verdict::new(Op::CONSUME, asks, &outcome), outcome));
         }
-        self.consume(asks, max_wait)
+        check_charges(asks)?;
+        let mut decision = Decision::blank();
+        self.decide(Op::Take { max_wait, punish: true }, asks, true, &mut decision)?;
+        Ok(decision)
+    }
+
+    /// [`Self::consume_all`] for one ask and no wait, compiled into its caller. It fills a blank decision.
+    #[inline(always)]
+    pub fn consume(&self, ask: Ask, decision: &mut Decision) -> Result<()> {
+        check_charges(&[ask])?;
+        self.decide(Op::CONSUME, &[ask], true, decision)
     }
 
     /// Decides each key on its own, in order.
@@ -94,7 +97,15 @@ impl Limiter {
                 for run in asks.chunks(64) {
                     let now = self.clock.now()?;
                     for ask in run {
-                        keep(ask, self.apply_locally(&local, Op::CONSUME, std::slice::from_ref(ask), now)?);
+                        let mut outcome = Outcome::default();
+                        self.apply_locally(
+                            &local,
+                            Op::CONSUME,
+                            std::slice::from_ref(ask),
+                            now,
+                            &mut outcome,
+                        )?;
+                        keep(ask, outcome);
                     }
                 }
             }
@@ -129,30 +140,42 @@ impl Limiter {
     /// The one copy of [`Self::decide`] that is not specialised for a charge. It counts nothing.
     #[inline(never)]
     fn decide_rarely(&self, op: Op, ask: Ask) -> Result<Decision> {
-        self.decide(op, &[ask], false)
+        let mut decision = Decision::blank();
+        self.decide(op, &[ask], false, &mut decision)?;
+        Ok(decision)
     }
 
     #[inline(always)]
-    fn decide(&self, op: Op, asks: &[Ask], is_counted: bool) -> Result<Decision> {
+    fn decide(&self, op: Op, asks: &[Ask], is_counted: bool, decision: &mut Decision) -> Result<()> {
         let (local, now) = self.begin()?;
-        let (verdict, outcome) = match &self.remote {
-            Some(remote) => remote.trip(&local, &self.clock, now).decide(op, asks)?,
-            None => {
-                let outcome = self.apply_locally(&local, op, asks, now)?;
-                (Verdict::new(op, asks, &outcome), outcome)
-            }
-        };
+        if let Some(remote) = &self.remote {
+            (decision.verdict, decision.outcome) = remote.trip(&local, &self.clock, now).decide(op, asks)?;
+        } else {
+            self.apply_locally(&local, op, asks, now, &mut decision.outcome)?;
+            decision.verdict = Verdict::new(op, asks, &decision.outcome);
+        }
         if is_counted {
-            count(&local, asks, &verdict);
-        } else if verdict.degraded {
+            count(&local, asks, &decision.verdict);
+        } else if decision.verdict.degraded {
             local.segment().stats().count(Event::Degraded, 1);
         }
-        Ok(Decision::new(op, asks, verdict, outcome))
+        decision.record(op, asks);
+        Ok(())
     }
 
     #[inline(always)]
-    fn apply_locally(&self, local: &Local, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
-        local.apply(op, asks, now).or_else(|error| self.on_failure.decide(error, op, asks, now))
+    fn apply_locally(
+        &self,
+        local: &Local,
+        op: Op,
+        asks: &[Ask],
+        now: Micros,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        if let Err(error) = local.apply_into(op, asks, now, outcome) {
+            *outcome = self.on_failure.decide(error, op, asks, now)?;
+        }
+        Ok(())
     }
 
     /// The host's memory and the time: Unix time where the memory is the store, else steady time.

@@ -8,6 +8,7 @@ use super::zend::{
     self, Answer, Arguments, Class, Declaration, Fault, Interned, Method, Payload, Registered, Type, handler,
 };
 use crate::decision::{Decision, Header, Style, Verdict};
+use crate::error::Result;
 use crate::time::{NEVER, to_seconds};
 
 const NAME: &str = "RateLimiter\\Decision";
@@ -46,7 +47,20 @@ impl Payload for DecisionObject {
 /// `limiter` is a counted reference to the `RateLimiter` that decided.
 #[inline(always)]
 pub fn to_object(decision: Decision, limiter: Zval) -> Zval {
-    DecisionObject::class().object(fields(&decision.verdict), || DecisionObject { decision, limiter })
+    DecisionObject::class().object(fields(&decision.verdict), DecisionObject { decision, limiter })
+}
+
+/// [`to_object`] for a decision that `decide` makes inside the object.
+#[inline(always)]
+pub fn build(limiter: Zval, decide: impl FnOnce(&mut Decision) -> Result<()>) -> Answer {
+    DecisionObject::class().build(
+        DecisionObject { decision: Decision::blank(), limiter },
+        #[inline(always)]
+        |object| {
+            decide(&mut object.decision)?;
+            Ok(fields(&object.decision.verdict))
+        },
+    )
 }
 
 /// In the order of [`FIELDS`].

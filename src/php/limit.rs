@@ -87,6 +87,27 @@ pub fn argument(arguments: Arguments, index: usize) -> Answer<Limit> {
     }
 }
 
+/// The last text that an object was given, which a loop then need not look up.
+#[derive(Default)]
+pub struct Recent(RefCell<Option<(Zval, Limit)>>);
+
+impl Recent {
+    /// As [`argument`].
+    #[inline(always)]
+    pub fn argument(&self, arguments: Arguments, index: usize) -> Answer<Limit> {
+        let Some(text) = arguments.get(index).filter(|value| zend::address(value).is_some()) else {
+            return argument(arguments, index);
+        };
+        match &*self.0.borrow() {
+            Some((known, limit)) if zend::address(known) == zend::address(text) => return Ok(limit.clone()),
+            _ => {}
+        }
+        let limit = argument(arguments, index)?;
+        self.0.replace(Some((text.shallow_clone(), limit.clone())));
+        Ok(limit)
+    }
+}
+
 /// A limit object or text inside an array. None for anything else.
 pub fn from_value(value: &Zval) -> Option<Result<Limit>> {
     let object = zend::payload_of::<Limit>(value).cloned().map(Ok);
@@ -95,7 +116,7 @@ pub fn from_value(value: &Zval) -> Option<Result<Limit>> {
 
 /// The text is a property, so that `==`, `var_dump` and `var_export` see it.
 pub fn to_object(limit: Limit) -> Zval {
-    Limit::class().object([zend::string(limit.text())], || limit)
+    Limit::class().object([zend::string(limit.text())], limit)
 }
 
 pub fn register() -> Registered {

@@ -25,6 +25,7 @@ pub struct LimiterObject {
     pub limiter: Rc<Limiter>,
     /// The `clock` option, which the limiter calls.
     pub clock: Option<Rc<UserClock>>,
+    pub recent: limit::Recent,
 }
 
 impl Deref for LimiterObject {
@@ -56,10 +57,7 @@ pub fn register() -> Registered {
             .takes("dsn", Type::STRING)
             .may_take("options", Type::ARRAY, "[]")
             .secret(),
-        decides(verb(
-            "consume",
-            handler!(|given| on_key(given, 2, |limiter, ask| limiter.consume(&[ask], 0))),
-        )),
+        decides(verb("consume", handler!(consume))),
         Method::new("consumeAll", handler!(consume_all))
             .takes("limitsByKey", Type::ARRAY)
             .may_take("cost", Type::INT.or(IS_ARRAY), "1")
@@ -85,6 +83,19 @@ pub fn register() -> Registered {
         shorthands::facade_method(),
     ];
     Declaration::new("RateLimiter", methods).register::<LimiterObject>()
+}
+
+#[inline(always)]
+fn consume(given: Arguments) -> Answer {
+    let limiter = given.this::<LimiterObject>()?;
+    let (key, limit, cost) = (given.key(0)?, limiter.recent.argument(given, 1)?, given.integer_or(2, 1)?);
+    let mut digits = itoa::Buffer::new();
+    let ask = Ask::new(key.bytes(&mut digits), &limit, cost);
+    decision::build(
+        given.this_reference(),
+        #[inline(always)]
+        |decision| limiter.consume(ask, decision),
+    )
 }
 
 /// Runs a verb whose arguments are a key, a limit and, at `cost_index`, a cost.

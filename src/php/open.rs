@@ -49,7 +49,7 @@ fn open(dsn: &[u8], options: Option<&ZendHashTable>) -> Result<LimiterObject> {
         Some(limiter) => limiter,
         None => make(&settings, clock.clone())?,
     };
-    Ok(LimiterObject { limiter, clock })
+    Ok(LimiterObject { limiter, clock, recent: Default::default() })
 }
 
 #[cold]

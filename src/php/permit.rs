@@ -49,7 +49,7 @@ pub fn to_object(permit: Permit, limiter: Zval) -> Zval {
             held.push((owner.limiter.clone(), permit.clone()));
         });
     }
-    PermitObject::class().object([], || PermitObject { permit, limiter })
+    PermitObject::class().object([], PermitObject { permit, limiter })
 }
 
 pub fn release_all() {

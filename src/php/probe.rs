@@ -3,7 +3,7 @@
 use ext_php_rs::types::Zval;
 
 use super::limiter::LimiterObject;
-use super::zend::{self, Answer, Arguments, Declaration, Method, Registered, Type, handler};
+use super::zend::{self, Answer, Arguments, Declaration, Method, Registered, Type, handler, record};
 use crate::stats::{Event, LATENCY_BOUNDS};
 use crate::time::to_seconds;
 
@@ -27,10 +27,6 @@ pub fn register() -> Registered {
         look("servers", handler!(servers)),
     ];
     Declaration::new("RateLimiter\\Internal\\Probe", methods).register_plain().map(drop)
-}
-
-fn record<const N: usize>(fields: [(&str, Zval); N]) -> Zval {
-    zend::array(N, |array| fields.into_iter().for_each(|(name, value)| array.put(name, value)))
 }
 
 fn number(count: impl TryInto<i64>) -> Zval {

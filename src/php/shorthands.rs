@@ -14,6 +14,7 @@ use ext_php_rs::zend::ClassEntry;
 use super::limiter::{KEY, LimiterObject};
 use super::zend::{self, Answer, Arguments, Declaration, Fault, Method, Payload, Registered, Type, handler};
 use super::{decision, limit};
+use crate::decision::Decision;
 use crate::limit::Algorithm;
 use crate::store::call::Ask;
 use crate::time::SECOND;
@@ -82,8 +83,8 @@ fn count(given: Arguments, algorithm: Algorithm) -> Answer {
     let limit =
         limit::window(algorithm, count, given.integer_or(2, DEFAULT_WINDOW_SECONDS)?.saturating_mul(SECOND))?;
     let mut digits = itoa::Buffer::new();
-    let decision =
-        given.this::<LimiterObject>()?.consume_all(&[Ask::new(key.bytes(&mut digits), &limit, 1)], 0)?;
+    let mut decision = Decision::blank();
+    given.this::<LimiterObject>()?.consume(Ask::new(key.bytes(&mut digits), &limit, 1), &mut decision)?;
     Ok(decision::to_array(&decision.verdict))
 }
 

@@ -73,7 +73,7 @@ pub fn register() -> Registered {
 }
 
 fn to_object(rules: Rc<RuleSet>) -> Zval {
-    RuleSetObject::class().object([], || RuleSetObject(rules))
+    RuleSetObject::class().object([], RuleSetObject(rules))
 }
 
 fn version(given: Arguments, index: usize) -> Option<u64> {

@@ -43,7 +43,7 @@ impl Payload for VisitObject {
 
 #[inline]
 pub fn to_object(visit: Visit) -> Zval {
-    VisitObject::class().object([], || VisitObject(RefCell::new(visit)))
+    VisitObject::class().object([], VisitObject(RefCell::new(visit)))
 }
 
 pub fn register() -> Registered {

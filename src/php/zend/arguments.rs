@@ -262,7 +262,7 @@ impl<'a> Arguments<'a> {
     #[inline(always)]
     fn slot(self, index: usize) -> *mut Zval {
         assert!(index < self.count);
-        // SAFETY: the frame holds that many arguments.
-        unsafe { self.frame.zend_call_arg(index) }.expect("an argument has an address")
+        let first = size_of::<ExecuteData>().div_ceil(size_of::<Zval>());
+        ptr::from_ref(self.frame).cast::<Zval>().cast_mut().wrapping_add(first + index)
     }
 }

@@ -14,7 +14,9 @@ pub use self::arguments::{Arguments, KeyText, run};
 pub use self::class::{Declaration, Method, Registered, Type, method_of};
 pub use self::fault::{Answer, Fault, register_exceptions};
 pub use self::object::{Class, Payload, payload_of};
-pub use self::value::{Interned, array, boolean, entries, float, integer, list, optional, record, string};
+pub use self::value::{
+    Interned, address, array, boolean, entries, float, integer, list, optional, record, string,
+};
 
 unsafe extern "C" {
     fn php_log_err_with_severity(message: *const c_char, severity: c_int);

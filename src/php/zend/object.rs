@@ -2,6 +2,7 @@
 
 use std::alloc::Layout;
 use std::cell::UnsafeCell;
+use std::convert::Infallible;
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::mem::{MaybeUninit, offset_of};
@@ -57,16 +58,30 @@ impl<T: Payload> Class<T> {
 
     /// A new object. `properties` are the values of all that the class declares, in order.
     #[inline(always)]
-    pub fn object<const N: usize>(&self, properties: [Zval; N], payload: impl FnOnce() -> T) -> Zval {
+    pub fn object<const N: usize>(&self, properties: [Zval; N], payload: T) -> Zval {
+        let Ok(object) = self.build(payload, |_| Ok::<_, Infallible>(properties));
+        object
+    }
+
+    /// A new object whose payload `fill` completes in place, giving the properties.
+    #[inline(always)]
+    pub fn build<const N: usize, E>(
+        &self,
+        payload: T,
+        fill: impl FnOnce(&mut T) -> Result<[Zval; N], E>,
+    ) -> Result<Zval, E> {
         let mut value = of_type(ffi::IS_OBJECT_EX);
-        // SAFETY: the object has room for N properties, and is whole before PHP can see it.
+        // SAFETY: the object has room for N properties. It is whole, with them unset, before `fill` can
+        // fail or run PHP, and nothing else refers to it yet.
         unsafe {
             let object = self.allocate(N);
-            (&raw mut (*object).payload).write(Some(payload()));
-            (&raw mut (*object).zend.properties_table).cast::<[Zval; N]>().write(properties);
+            let properties = (&raw mut (*object).zend.properties_table).cast::<[Zval; N]>();
+            properties.write_bytes(0, 1);
+            (&raw mut (*object).payload).write(Some(payload));
             value.value.obj = &raw mut (*object).zend;
+            properties.write(fill((*object).payload.as_mut().unwrap_unchecked())?);
         }
-        value
+        Ok(value)
     }
 
     /// Gives an object that PHP made its payload and its properties. False if it has them already.

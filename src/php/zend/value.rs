@@ -55,6 +55,13 @@ pub fn string(bytes: impl AsRef<[u8]>) -> Zval {
     value
 }
 
+/// The address of a string, which stands for the same text while a reference to it is held.
+#[inline(always)]
+pub fn address(value: &Zval) -> Option<*const ZendStr> {
+    // SAFETY: the type is checked before the string is read.
+    (kind(value) == ffi::IS_STRING).then_some(unsafe { value.value.str_.cast_const() })
+}
+
 /// A string made at module start, which costs a request nothing.
 pub struct Interned(AtomicPtr<ZendStr>);
 

@@ -85,7 +85,7 @@ impl Stripe<'_> {
             blurs.partition_point(|&blur| merged(blur) > size).min(63) as u32
         };
         let len = if blur == WHOLE { entries.len() } else { merged(blur).min(size) };
-        self.thinned |= blur != WHOLE;
+        self.thinned += u64::from(blur != WHOLE);
         slot.span = Span { start, len: len as u16, spare: (size - len) as u16 };
         self.journal.moving = Move { from, progress: 0, blur };
         self.begin(MOVING, place, &slot, self.mark(place));

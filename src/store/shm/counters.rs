@@ -1,6 +1,6 @@
 //! Applies a call to the counters in this host's memory. `redis/counters.lua` is the twin of this file.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Local;
 use super::rank::Mark;
@@ -24,26 +24,33 @@ struct Item<'a> {
 }
 
 impl Local {
-    /// A call that finds the table full is denied as unanswered, and a block fails.
+    /// [`Self::apply`] into a blank outcome, with a short way for a charge on one counter.
     #[inline(always)]
-    pub fn apply(&self, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
-        let (Op::Take { .. }, [ask]) = (op, asks) else { return self.apply_to_many(op, asks, now) };
-        let [rule] = ask.limit.rules() else { return self.apply_to_many(op, asks, now) };
+    pub fn apply_into(&self, op: Op, asks: &[Ask], now: Micros, outcome: &mut Outcome) -> Result<()> {
+        let (Op::Take { .. }, [ask], [rule]) = (op, asks, asks[0].limit.rules()) else {
+            *outcome = self.apply(op, asks, now)?;
+            return Ok(());
+        };
         let hash = self.hash(ask.key);
         let item =
             Item { id: Id::new(hash ^ rule.counter_hash), rule, cost: ask.cost, refunding: None, stripe: 0 };
         let stripe = self.lock(self.segment().counters().stripe_of(hash));
         let mut stripe = stripe.map_err(|trouble| self.report(trouble))?;
         let result = item.visit(&mut stripe, op, true, now);
-        let evicted = self.unlock([stripe]);
+        outcome.evicted = self.unlock([stripe]);
         match result {
-            Ok((reading, admitted)) => Ok(Outcome { admitted, evicted, ..Outcome::of(smallvec![reading]) }),
-            Err(Full) => self.refuse(op, asks, now),
+            Ok((reading, admitted)) => {
+                outcome.readings.push(reading);
+                outcome.admitted = admitted;
+            }
+            Err(Full) => *outcome = self.refuse(op, asks, now)?,
         }
+        Ok(())
     }
 
+    /// A call that finds the table full is denied as unanswered, and a block fails.
     #[inline(never)]
-    fn apply_to_many(&self, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
+    pub fn apply(&self, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
         let mut items: SmallVec<[Item; 4]> = SmallVec::new();
         let mut order: SmallVec<[usize; 4]> = SmallVec::new();
         for ask in asks {
@@ -144,10 +151,10 @@ impl Item<'_> {
             if amount == 0 {
                 match op {
                     Op::Reset => stripe.remove(place),
-                    Op::Block(span) => self.block(stripe, &mut reading, span)?,
+                    Op::Block(span) => reading.blocked_until = self.block(stripe, now, span)?,
                     Op::Take { punish: true, .. } if !fits && !reading.is_blocked() && rule.penalty > 0 => {
                         let penalty = if algorithm::can_ever_fit(rule, cost) { rule.penalty } else { 0 };
-                        self.block(stripe, &mut reading, penalty)?;
+                        reading.blocked_until = self.block(stripe, now, penalty)?;
                     }
                     _ => {}
                 }
@@ -179,21 +186,15 @@ impl Item<'_> {
         }
     }
 
-    /// Leaves usage as it is stored, and never shortens a block.
+    /// Leaves usage as it is stored, and never shortens a block. Returns when the block ends.
     #[cold]
-    fn block(
-        &self,
-        stripe: &mut Stripe,
-        reading: &mut Reading,
-        span: Micros,
-    ) -> std::result::Result<(), Full> {
-        let (now, until) = (reading.now, reading.now + span);
-        if span == 0 || until <= reading.blocked_until {
-            return Ok(());
+    fn block(self, stripe: &mut Stripe, now: Micros, span: Micros) -> std::result::Result<Micros, Full> {
+        let (until, (place, mut slot)) = (now + span, stripe.load(self.id, now));
+        if span > 0 && until > slot.state.blocked_until {
+            let expires = place.map_or(until, |place| until.max(stripe.mark(place).expires()));
+            slot.state.blocked_until = until;
+            stripe.save(place, &slot, Mark::pinned(expires, self.rule.period.max(span)), now)?;
         }
-        let (place, mut slot) = stripe.load(self.id, now);
-        let expires = place.map_or(until, |place| until.max(stripe.mark(place).expires()));
-        (slot.state.blocked_until, reading.blocked_until) = (until, until);
-        stripe.save(place, &slot, Mark::pinned(expires, self.rule.period.max(span)), now)
+        Ok(slot.state.blocked_until)
     }
 }

@@ -78,7 +78,7 @@ impl Local {
         let (mut evictions, mut thinned, mut resumed) = (0, false, false);
         for stripe in stripes {
             evictions += stripe.evictions;
-            thinned |= stripe.thinned;
+            thinned |= stripe.thinned > 0;
             resumed |= stripe.guard.ends_stall();
         }
         if evictions > 0 || thinned || resumed {

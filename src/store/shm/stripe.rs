@@ -79,8 +79,8 @@ pub struct Stripe<'a> {
     pub(super) arena: &'a mut [Entry],
     /// Live slots dropped while this lock was held.
     pub evictions: u64,
-    /// Whether a log lost precision while this lock was held.
-    pub thinned: bool,
+    /// Logs that lost precision while this lock was held.
+    pub thinned: u64,
 }
 
 /// Keeps the writes before it ahead of the writes after it, as a killed process would leave them.
@@ -92,7 +92,7 @@ pub(super) fn in_order() {
 impl<'a> Stripe<'a> {
     #[inline(always)]
     pub fn new(journal: &'a mut Journal, sets: &'a mut [Set], arena: &'a mut [Entry]) -> Self {
-        let mut stripe = Self { journal, sets, arena, evictions: 0, thinned: false };
+        let mut stripe = Self { journal, sets, arena, evictions: 0, thinned: 0 };
         if stripe.journal.task != IDLE {
             stripe.recover();
         }
@@ -104,8 +104,12 @@ impl<'a> Stripe<'a> {
     pub fn load(&self, id: Id, now: Micros) -> (Option<usize>, Slot) {
         let [first, second] = self.homes(id);
         let place = self.find_in(first, id).or_else(|| self.find_in(second, id));
-        let slot = place.filter(|&place| self.is_live(place, now)).map(|place| *self.slot(place));
-        (place, slot.filter(|slot| slot.span.fits_in(self.arena)).unwrap_or(Slot { id, ..Slot::default() }))
+        match place {
+            Some(at) if self.mark(at).is_live(now) && self.slot(at).span.fits_in(self.arena) => {
+                (place, *self.slot(at))
+            }
+            _ => (place, Slot { id, ..Slot::default() }),
+        }
     }
 
     #[inline(always)]
@@ -121,7 +125,10 @@ impl<'a> Stripe<'a> {
     /// Saves a slot where [`Self::load`] found it, or else where there is room.
     #[inline(always)]
     pub fn save(&mut self, place: Option<usize>, slot: &Slot, mark: Mark, now: Micros) -> Result<(), Full> {
-        let place = place.map_or_else(|| self.vacancy(slot.id, mark, now), Ok)?;
+        let place = match place {
+            Some(place) => place,
+            None => self.vacancy(slot.id, mark, now)?,
+        };
         self.begin(SAVING, place, slot, mark);
         self.commit(place, slot, mark);
         Ok(())
@@ -206,8 +213,17 @@ impl<'a> Stripe<'a> {
     #[inline(always)]
     fn find_in(&self, home: usize, id: Id) -> Option<usize> {
         let set = &self.sets[home];
-        let way = (0..WAYS).find(|&way| set.tags[way] == id.tag() && set.slots[way].id == id)?;
-        Some(home * WAYS + way)
+        // All the tags are compared at once, which leaves the processor no branch to guess.
+        let mut alike =
+            (0..WAYS).fold(0u32, |alike, way| alike | u32::from(set.tags[way] == id.tag()) << way);
+        while alike != 0 {
+            let way = alike.trailing_zeros() as usize % WAYS;
+            if set.slots[way].id == id {
+                return Some(home * WAYS + way);
+            }
+            alike &= alike - 1;
+        }
+        None
     }
 
     #[inline(always)]

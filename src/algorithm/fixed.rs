@@ -3,13 +3,17 @@
 
 use super::{Reading, State};
 use crate::limit::{Algorithm, Spec};
-use crate::time::Micros;
+use crate::time::{DAY, Micros};
 
 #[inline(always)]
 pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, Micros) {
     let is_running = state.used > 0 && at < state.extra;
+    // A running window stands, unless a name or a time zone could have moved its boundaries.
+    if is_running && (rule.algorithm == Algorithm::Unaligned || (rule.name.is_none() && rule.period < DAY)) {
+        return (state.used, state.extra);
+    }
     if rule.algorithm == Algorithm::Unaligned {
-        return if is_running { (state.used, state.extra) } else { (0, at + rule.period) };
+        return (0, at + rule.period);
     }
     let (start, end) = match &rule.calendar {
         Some(calendar) => {
@@ -21,7 +25,6 @@ pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, Micros) {
             (start, start + rule.period)
         }
     };
-    // The stamp matters when the limit's boundaries have changed since the last hit.
     (if is_running && state.stamp >= start { state.used } else { 0 }, end)
 }
 

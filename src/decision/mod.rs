@@ -15,18 +15,14 @@ use crate::store::call::{Ask, Op, Outcome};
 pub struct Decision {
     pub verdict: Verdict,
     op: Op,
-    subjects: SmallVec<[Subject; 1]>,
+    /// The call's asks: each one's limit and cost, and their keys end to end.
+    charges: SmallVec<[(Limit, i64); 1]>,
+    key_lengths: SmallVec<[u32; 4]>,
+    keys: SmallVec<[u8; 56]>,
     /// Has no readings if the deny cache decided.
     pub(crate) outcome: Outcome,
     /// Whether this is a charge that has not been settled.
     is_open: Cell<bool>,
-}
-
-/// An [`Ask`] that owns its parts.
-struct Subject {
-    key: SmallVec<[u8; 48]>,
-    limit: Limit,
-    cost: i64,
 }
 
 impl Decision {
@@ -39,18 +35,25 @@ impl Decision {
     /// To be filled where it will stay: moving a decision takes longer than making one.
     #[inline(always)]
     pub fn blank() -> Self {
-        let (subjects, outcome) = (SmallVec::new(), Outcome::of(SmallVec::new()));
-        Self { verdict: Verdict::default(), op: Op::Peek, subjects, outcome, is_open: Cell::new(false) }
+        Self {
+            verdict: Verdict::default(),
+            op: Op::Peek,
+            charges: SmallVec::new(),
+            key_lengths: SmallVec::new(),
+            keys: SmallVec::new(),
+            outcome: Outcome::of(SmallVec::new()),
+            is_open: Cell::new(false),
+        }
     }
 
     /// Completes a blank decision whose verdict and outcome are set.
     #[inline(always)]
     pub(crate) fn record(&mut self, op: Op, asks: &[Ask]) {
-        (self.op, self.is_open) = (op, Cell::new(self.verdict.allowed && matches!(op, Op::Take { .. })));
-        self.subjects.reserve_exact(asks.len());
-        for (index, ask) in asks.iter().enumerate() {
-            self.subjects.push(Subject { key: SmallVec::new(), limit: ask.limit.clone(), cost: ask.cost });
-            self.subjects[index].key.extend_from_slice(ask.key);
+        (self.op, self.is_open) = (op, Cell::new(self.verdict.allowed && op.is_charge()));
+        for ask in asks {
+            self.charges.push((ask.limit.clone(), ask.cost));
+            self.key_lengths.push(ask.key.len() as u32);
+            self.keys.extend_from_slice(ask.key);
         }
     }
 
@@ -101,7 +104,10 @@ impl Decision {
     }
 
     pub fn asks(&self) -> impl Iterator<Item = Ask<'_>> {
-        self.subjects.iter().map(|subject| Ask::new(&subject.key, &subject.limit, subject.cost))
+        let mut keys = &self.keys[..];
+        self.charges.iter().zip(&self.key_lengths).map(move |((limit, cost), &length)| {
+            Ask::new(keys.split_off(..length as usize).expect("each key was kept"), limit, *cost)
+        })
     }
 
     fn rules(&self) -> impl Iterator<Item = (&[u8], &Rule)> {

@@ -36,7 +36,7 @@ impl Verdict {
             Self { allowed: true, degraded, limit: i64::MAX, remaining: i64::MAX, ..Self::default() };
         let mut index = 0;
         for ask in asks {
-            let charged = if let Op::Take { .. } = op { ask.cost } else { 0 };
+            let charged = if op.is_charge() { ask.cost } else { 0 };
             for rule in ask.limit.rules() {
                 let mut reading = outcome.readings[index];
                 reading.used += if rule.follows { charged } else { 0 };
@@ -72,7 +72,7 @@ impl Verdict {
         };
         let (mut index, mut longest) = (0, 0);
         for ask in asks {
-            let cost = if matches!(op, Op::Take { .. } | Op::Peek) { ask.cost } else { 0 };
+            let cost = if op.is_question() { ask.cost } else { 0 };
             for rule in ask.limit.rules() {
                 let reading = &outcome.readings[index];
                 if !reading.admits(rule, cost, op.max_wait()) {

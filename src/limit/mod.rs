@@ -41,6 +41,8 @@ pub struct Rule {
     pub counter_hash: u128,
     /// Differs between any two rules that could decide differently.
     pub fingerprint: u128,
+    /// One unit as a share of the capacity, where the whole is 2^64.
+    pub unit_share: u64,
     /// Another rule of the same limit charges this counter; this one only checks it.
     pub follows: bool,
 }
@@ -114,6 +116,7 @@ impl Rule {
             fingerprint: hash(text.as_bytes()),
             label: spec.name.clone().unwrap_or(text),
             counter,
+            unit_share: u64::MAX / spec.capacity.max(1) as u64,
             follows: false,
             spec,
         }

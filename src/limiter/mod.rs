@@ -66,7 +66,7 @@ impl Limiter {
         }
         check_charges(asks)?;
         let mut decision = Decision::blank();
-        self.decide(Op::Take { max_wait, punish: true }, asks, true, &mut decision)?;
+        self.decide(Op::Take(max_wait), asks, true, &mut decision)?;
         Ok(decision)
     }
 

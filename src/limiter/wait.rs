@@ -16,7 +16,8 @@ impl Limiter {
         // A caller that waits its turn earns no penalty, unless in the end it is turned away.
         let mut punish = false;
         let decision = loop {
-            let mut decision = self.decide_rarely(Op::Take { max_wait, punish }, ask)?;
+            let mut decision =
+                self.decide_rarely(if punish { Op::Take(max_wait) } else { Op::Try(max_wait) }, ask)?;
             let delay = decision.verdict.delay;
             if decision.verdict.allowed {
                 let slept = if delay > 0 { sleep(delay) } else { Ok(()) };

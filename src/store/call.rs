@@ -34,11 +34,10 @@ pub fn counters<'a>(asks: &'a [Ask<'a>]) -> impl Iterator<Item = (usize, &'a Ask
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
-    /// Charges every counter or none. With `punish`, a denial starts the penalties.
-    Take {
-        max_wait: Micros,
-        punish: bool,
-    },
+    /// Charges every counter or none. A bucket may give a turn up to this far away.
+    Take(Micros),
+    /// As `Take`, but a denial starts no penalty.
+    Try(Micros),
     Peek,
     /// Adds each cost whatever the limit.
     Adjust,
@@ -47,11 +46,22 @@ pub enum Op {
 }
 
 impl Op {
-    pub const CONSUME: Self = Self::Take { max_wait: 0, punish: true };
+    pub const CONSUME: Self = Self::Take(0);
 
-    #[inline]
+    #[inline(always)]
     pub fn max_wait(self) -> Micros {
-        if let Self::Take { max_wait, .. } = self { max_wait } else { 0 }
+        if let Self::Take(max_wait) | Self::Try(max_wait) = self { max_wait } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn is_charge(self) -> bool {
+        matches!(self, Self::Take(_) | Self::Try(_))
+    }
+
+    /// Whether it asks if the cost fits, as opposed to making a change whatever the limit.
+    #[inline(always)]
+    pub fn is_question(self) -> bool {
+        self.is_charge() || self == Self::Peek
     }
 }
 

@@ -70,9 +70,9 @@ pub fn counters_request(command: Command, asks: &[Ask], clock: &Clock) -> Result
     let size = counters(asks).count() as u8;
     let charge = [if size == 1 { WRITE } else { CHECK }, WRITE];
     let (code, [first_pass, last_pass], span) = match command {
-        Command::Plain(Op::Take { max_wait, punish: true }) => (1, charge, max_wait),
+        Command::Plain(Op::Take(max_wait)) => (1, charge, max_wait),
         Command::Tentative { max_wait } => (2, charge, max_wait),
-        Command::Plain(Op::Take { max_wait, punish: false }) => (3, charge, max_wait),
+        Command::Plain(Op::Try(max_wait)) => (3, charge, max_wait),
         Command::Lease { .. } => (4, charge, 0),
         Command::Plain(Op::Peek) => (5, [CHECK, CHECK], 0),
         Command::Plain(Op::Adjust) => (6, [WRITE, REPORT], 0),

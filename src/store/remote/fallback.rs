@@ -59,7 +59,7 @@ impl Trip<'_> {
             let hold =
                 self.hold(ask, rule, |hold| if op == Op::Reset { hold.take() } else { *hold }).flatten();
             let Some(hold) = hold.filter(|hold| {
-                matches!(op, Op::Take { .. } | Op::Peek)
+                op.is_question()
                     && (hold.since..hold.until).contains(&self.started)
                     && ask.cost >= hold.cost
                     && rule.capacity <= hold.capacity
@@ -80,7 +80,7 @@ impl Trip<'_> {
             // Usage from an earlier outage goes too. Redis has answered, so a failure here is none.
             _ = self.local.view.fault.is_none().then(|| self.local.apply(op, asks, self.clock.now()?));
         }
-        let is_charge = matches!(op, Op::Take { .. });
+        let is_charge = op.is_charge();
         for ((_, ask, rule), reading) in counters(asks).zip(&outcome.readings) {
             let cost = if is_charge { ask.cost } else { 1 };
             let wait = if is_charge && outcome.admitted { 0 } else { reading.wait(rule, cost) };

@@ -57,7 +57,7 @@ impl Trip<'_> {
         }
         let outcome = match (op, self.lease_time(op, asks)) {
             (_, Some(time)) => self.consume_with_lease(&asks[0], time),
-            (Op::Take { .. }, _) if asks.len() > 1 && self.remote.client.is_cluster() => {
+            (Op::Take(_), _) if asks.len() > 1 && self.remote.client.is_cluster() => {
                 self.take_across_slots(op, asks)
             }
             _ => {
@@ -65,7 +65,7 @@ impl Trip<'_> {
                 self.or_fall_back(answer, op, asks)
             }
         };
-        if !matches!(op, Op::Take { .. } | Op::Peek) {
+        if !op.is_question() {
             self.drop_shortcuts(asks);
         }
         let outcome = outcome?;

@@ -27,7 +27,7 @@ impl Local {
     /// [`Self::apply`] into a blank outcome, with a short way for a charge on one counter.
     #[inline(always)]
     pub fn apply_into(&self, op: Op, asks: &[Ask], now: Micros, outcome: &mut Outcome) -> Result<()> {
-        let (Op::Take { .. }, [ask], [rule]) = (op, asks, asks[0].limit.rules()) else {
+        let (Op::Take(_), [ask], [rule]) = (op, asks, asks[0].limit.rules()) else {
             *outcome = self.apply(op, asks, now)?;
             return Ok(());
         };
@@ -91,7 +91,7 @@ impl Local {
 /// A charge checks every counter and then writes; any other change writes and then reads.
 fn run(op: Op, items: &[Item], stripes: &mut [Locked], now: Micros) -> std::result::Result<Outcome, Full> {
     let mut outcome = Outcome { admitted: true, ..Outcome::default() };
-    let is_question = matches!(op, Op::Take { .. } | Op::Peek);
+    let is_question = op.is_question();
     if !is_question {
         for item in items.iter().filter(|item| !item.rule.follows) {
             item.visit_slowly(stripes, op, true, now)?;
@@ -103,7 +103,7 @@ fn run(op: Op, items: &[Item], stripes: &mut [Locked], now: Micros) -> std::resu
         outcome.admitted &= fits;
         outcome.readings.push(reading);
     }
-    if outcome.admitted && matches!(op, Op::Take { .. }) {
+    if outcome.admitted && op.is_charge() {
         let leaders = items.iter().enumerate().filter(|(_, item)| !item.rule.follows);
         for (index, item) in leaders.clone() {
             let Ok((reading, _)) = item.visit_slowly(stripes, op, true, now) else {
@@ -143,7 +143,7 @@ impl Item<'_> {
             let mut reading = algorithm::read(rule, &slot.state, &mut log, now, cost);
             let fits = reading.admits(rule, cost, op.max_wait());
             let amount = match op {
-                Op::Take { .. } if write && fits => cost,
+                Op::Take(_) | Op::Try(_) if write && fits => cost,
                 Op::Adjust => cost,
                 _ => 0,
             };
@@ -152,7 +152,7 @@ impl Item<'_> {
                 match op {
                     Op::Reset => stripe.remove(place),
                     Op::Block(span) => reading.blocked_until = self.block(stripe, now, span)?,
-                    Op::Take { punish: true, .. } if !fits && !reading.is_blocked() && rule.penalty > 0 => {
+                    Op::Take(_) if !fits && !reading.is_blocked() && rule.penalty > 0 => {
                         let penalty = if algorithm::can_ever_fit(rule, cost) { rule.penalty } else { 0 };
                         reading.blocked_until = self.block(stripe, now, penalty)?;
                     }
@@ -171,7 +171,7 @@ impl Item<'_> {
                             now,
                         )?;
                     } else if ends > now {
-                        let mark = Mark::new(ends, rule.period, reading.usage(rule), rule.capacity);
+                        let mark = Mark::of(rule, reading.usage(rule), ends);
                         stripe.save(place, &slot, mark, now)?;
                     } else {
                         stripe.remove(place);

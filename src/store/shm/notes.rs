@@ -48,7 +48,7 @@ impl Local {
             Some(note) if bytemuck::cast::<N, [i64; 5]>(note) == before => {}
             Some(note) => {
                 slot.state = bytemuck::cast(note);
-                _ = stripe.save(place, &slot, Mark::new(note.expires(), 0, N::IMPORTANCE as i64, 4), now);
+                _ = stripe.save(place, &slot, Mark::new(note.expires(), 0, N::IMPORTANCE as u64), now);
             }
         }
         Some(result)

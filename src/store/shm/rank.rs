@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::limit::Rule;
 use crate::time::{HOUR, Micros};
 
 /// From the top: the expiry in units of 1,024 µs, a bit for a long period, and the share used.
@@ -16,20 +17,27 @@ const EXPIRY_SHIFT: u32 = SHARE_BITS + 1;
 const TICK_SHIFT: u32 = 10;
 
 impl Mark {
-    /// A counter with `used` of its `capacity` gone. One that is exhausted is never evicted.
-    #[inline]
-    pub fn new(expires: Micros, period: Micros, used: i64, capacity: i64) -> Self {
-        // The top bits of a float keep small shares apart, and sort as the shares do.
-        let share = || u64::from((used as f32 / capacity as f32).to_bits() >> 11) & PINNED;
-        let share = if used < capacity { share() } else { PINNED };
-        let ticks = (expires as u64 >> TICK_SHIFT) + 1;
-        Self(ticks << EXPIRY_SHIFT | if period > HOUR { LONG } else { 0 } | share)
+    /// A counter of that rule with `used` gone. One that is exhausted is never evicted.
+    #[inline(always)]
+    pub fn of(rule: &Rule, used: i64, expires: Micros) -> Self {
+        // The share as a small float, which keeps small shares apart and sorts as they do.
+        let fraction = (used as u64).wrapping_mul(rule.unit_share) | 1;
+        let zeros = fraction.leading_zeros();
+        let share = u64::from(63 - zeros) << 12 | (fraction << zeros << 1) >> 52;
+        Self::new(expires, rule.period, if used < rule.capacity { share } else { PINNED })
     }
 
     /// A block or a permit, which is never evicted.
     #[inline]
     pub fn pinned(expires: Micros, period: Micros) -> Self {
-        Self::new(expires, period, 0, 0)
+        Self::new(expires, period, PINNED)
+    }
+
+    /// Of two with a like period, the one of lower `rank` is evicted first.
+    #[inline(always)]
+    pub fn new(expires: Micros, period: Micros, rank: u64) -> Self {
+        let ticks = (expires as u64 >> TICK_SHIFT) + 1;
+        Self(ticks << EXPIRY_SHIFT | if period > HOUR { LONG } else { 0 } | rank)
     }
 
     #[inline]

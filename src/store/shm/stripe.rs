@@ -92,11 +92,10 @@ pub(super) fn in_order() {
 impl<'a> Stripe<'a> {
     #[inline(always)]
     pub fn new(journal: &'a mut Journal, sets: &'a mut [Set], arena: &'a mut [Entry]) -> Self {
-        let mut stripe = Self { journal, sets, arena, evictions: 0, thinned: 0 };
-        if stripe.journal.task != IDLE {
-            stripe.recover();
+        if journal.task != IDLE {
+            Stripe { journal, sets, arena, evictions: 0, thinned: 0 }.recover();
         }
-        stripe
+        Self { journal, sets, arena, evictions: 0, thinned: 0 }
     }
 
     /// Where the id is kept, if anywhere, and its slot, which is blank if absent or expired.

@@ -2,12 +2,9 @@
 -- request and reads the reply; store/shm/counters.rs is the twin of this file.
 --
 -- Redis runs a script from its first line on every call, and making a function costs as much as
--- running one. So the algorithms are included in place, as statements on the locals below.
-local TAKE, TENTATIVE, LEASE, ADJUST, RESOLVE, BLOCK, RESET = 1, 2, 4, 6, 7, 8, 9 -- 3 tries, 5 peeks
-local SLIDING, FIXED, UNALIGNED, BUCKET, QUEUE = 1, 2, 3, 4, 5
-local CHECK, WRITE, REPORT = 1, 2, 3
-local HEADER, HEADER_BYTES, PAGE_BYTES, MAX_USAGE = '<BI7i7I7I6I7I6', 41, 128, 281474976710655
-local call, pack, unpack, sub, keys, request = redis.call, struct.pack, struct.unpack, string.sub, KEYS, ARGV[1]
+-- running one. So the algorithms are included in place, as statements on the locals below. Words in
+-- capitals are constants from script.rs.
+local call, pack, unpack, format, keys, request = redis.call, struct.pack, struct.unpack, string.format, KEYS, ARGV[1]
 
 local op, size, first_pass, last_pass, stride, span, now, algorithm, follows, possible, count, period, capacity, cost =
   unpack('<BBBBBddBBBdddd', request)
@@ -16,43 +13,50 @@ if now == 0 then
   now = time[1] * 1000000 + time[2]
 end
 
-local replies = #keys > 1 and {}
-local values = size > 1 and {}
+local penalty, charged_at, level, boundaries = 0, 0, 0, nil
+local replies, values = #keys > 1 and {}, size > 1 and {}
 for group = 0, #keys - 1, size do
   local admitted = true
   for pass = first_pass, last_pass do
     for item = 1, size do
-      local key, rule = keys[group + item], 22 + (item - 1) * stride
-      if size > 1 then
-        algorithm, follows, possible, count, period, capacity, cost = unpack('<BBBdddd', request, rule)
+      local key, value = keys[group + item], nil
+      if values then
+        algorithm, follows, possible, count, period, capacity, cost =
+          unpack('<BBBdddd', request, RULES_START + (item - 1) * stride)
+        if pass == WRITE and first_pass == CHECK then value = values[item] end
       end
-      if pass ~= WRITE or follows == 0 then
-        local penalty, charged_at, level, boundaries = 0, 0, 0, nil
-        if stride > 35 then
+      if follows == 0 or pass ~= WRITE then
+        if stride > RULE_BYTES then
           local has_calendar
-          penalty, charged_at, level, has_calendar, boundaries = unpack('<dddB', request, rule + 35)
+          penalty, charged_at, level, has_calendar, boundaries =
+            unpack('<dddB', request, RULES_START + (item - 1) * stride + RULE_BYTES)
           if has_calendar == 0 then boundaries = nil end
         end
-        if pass == REPORT then cost = 0 end
-        if op == RESET then call('DEL', key) end
-
-        local value = pass == WRITE and first_pass == CHECK and values[item]
-          or algorithm == SLIDING and call('GETRANGE', key, '0', '127')
-          or algorithm ~= SLIDING and call('GET', key)
-          or ''
-        if values then values[item] = value end
-        local version, stamp, blocked, opened, used, extra, expires = 1, 0, 0, 0, 0, 0, 0
-        if value ~= '' then
-          version = 0
-          if #value >= HEADER_BYTES then version, stamp, blocked, opened, used, extra, expires = unpack(HEADER, value) end
-          if version ~= 1 then return redis.error_reply('RATELIMITER ' .. key .. ' is not a counter of format 1') end
+        if pass == REPORT then
+          cost = 0
+          if op == RESET then call('DEL', key) end
         end
-        local at, stored_used, stored_extra = now > stamp and now or stamp, used, extra
+        if not value then
+          if algorithm == SLIDING then value = call('GETRANGE', key, '0', '70') else value = call('GET', key) or '' end
+          if values then values[item] = value end
+        end
+
+        local version, stamp, blocked, opened, used, extra, expires, head, tail, slots, oldest, before_oldest
+        if #value == HEADER_BYTES then
+          version, stamp, blocked, opened, used, extra, expires = unpack(HEADER, value)
+        elseif #value == LOG_START then
+          version, stamp, blocked, opened, used, extra, expires, head, tail, slots, oldest, before_oldest =
+            unpack(LOG_HEADER, value)
+        elseif value == '' then
+          version, stamp, blocked, opened, used, extra, expires = 1, 0, 0, 0, 0, 0, 0
+        end
+        if version ~= 1 then return redis.error_reply('RATELIMITER ' .. key .. ' is not a counter of format 1') end
+        local at, stored_blocked, stored_used, stored_extra = now > stamp and now or stamp, blocked, used, extra
 
         -- An algorithm brings `used` and `extra` up to `at`, and sets `usage` and `fits`. If `changing`,
-        -- it then adds `amount` and sets when the usage `ends`. It may set what to keep, where that is
-        -- not what it reports: two header fields, a `log` header, and a new `body` after that.
-        local amount, ends, changing, usage, fits, kept_used, kept_extra, log, body = 0, 0
+        -- it then adds `amount` and sets when the usage `ends`. Where what it keeps is not what it
+        -- reports, it also sets the two fields to keep, the header's `layout`, and any new `body`.
+        local amount, ends, layout, changing, usage, fits, kept_used, kept_extra, body, header = 0, 0, HEADER
         if algorithm == SLIDING then
           --#include sliding.lua
         elseif algorithm <= UNALIGNED then
@@ -63,21 +67,23 @@ for group = 0, #keys - 1, size do
           --#include approximate.lua
         end
 
-        local stored_blocked = blocked
         if op ~= TAKE or not fits then
+          if not fits and op <= LEASE then admitted = false end
           --#include block.lua
+          if not changing then kept_used, kept_extra, ends = stored_used, stored_extra, expires * 1000 end
         end
         if changing or blocked ~= stored_blocked then
-          if not changing then kept_used, kept_extra, ends = stored_used, stored_extra, expires * 1000 end
           --#include save.lua
         end
 
-        if not fits and op <= LEASE then admitted = false end
-        local reply = pack('<dddddd', fits and amount or -1, now, at, blocked, used, extra)
+        -- After a plain charge, the header just written says all there is to say.
+        if not header or kept_used or op ~= TAKE or at ~= now then
+          header = pack(HEADER, 0, fits and amount or -1, now, at, blocked, used, extra)
+        end
         if replies then
-          replies[group + item] = reply
+          replies[group + item] = header
         elseif pass == last_pass then
-          return reply
+          return header
         end
       end
     end

@@ -1,19 +1,25 @@
 //! The Lua scripts, and the bytes that go to and come from them.
 
+use std::collections::HashMap;
+
 use once_cell::sync::Lazy;
 use smallvec::SmallVec;
 
 use super::client::Script;
-use crate::algorithm::{Reading, can_ever_fit};
+use crate::algorithm::{MAX_LIFETIME, MAX_USAGE, Reading, can_ever_fit};
 use crate::error::{Error, Result};
+use crate::limit::Algorithm;
 use crate::store::call::{Ask, Op, Outcome, PermitOp, counters};
 use crate::time::{Clock, Micros};
 
 pub static COUNTERS: Lazy<Script> = Lazy::new(|| Script::new(expand(include_str!("counters.lua")).leak()));
 pub static PERMITS: Lazy<Script> = Lazy::new(|| Script::new(include_str!("permits.lua")));
 
-const INCLUDES: [(&str, &str); 8] = [
+/// Each comes after any file that includes it.
+const INCLUDES: [(&str, &str); 10] = [
     ("sliding.lua", include_str!("../../algorithm/sliding.lua")),
+    ("sliding_search.lua", include_str!("../../algorithm/sliding_search.lua")),
+    ("sliding_refund.lua", include_str!("../../algorithm/sliding_refund.lua")),
     ("fixed.lua", include_str!("../../algorithm/fixed.lua")),
     ("bucket.lua", include_str!("../../algorithm/bucket.lua")),
     ("approximate.lua", include_str!("../../algorithm/approximate.lua")),
@@ -23,11 +29,66 @@ const INCLUDES: [(&str, &str); 8] = [
     ("save.lua", include_str!("save.lua")),
 ];
 
-/// Puts each included file in place, after any file that includes it.
+/// Operations. Those up to `Lease` charge, and the first two of them punish.
+enum Code {
+    Take = 1,
+    Tentative,
+    Try,
+    Lease,
+    Peek,
+    Adjust,
+    Resolve,
+    Block,
+    Reset,
+}
+
+/// The script goes over a group's counters up to twice.
+#[derive(Clone, Copy)]
+enum Pass {
+    Check = 1,
+    Write,
+    Report,
+}
+
+/// A stored header, and each record of a reply: a tag and six doubles.
+const RECORD_BYTES: usize = 49;
+const RULE_BYTES: u8 = 35;
+const RARE_BYTES: u8 = 57;
+
+/// Puts the included files and the constants in place.
 fn expand(source: &str) -> String {
-    INCLUDES
-        .iter()
-        .fold(source.into(), |source, (name, text)| source.replace(&format!("--#include {name}"), text))
+    let numbers = [
+        ("TAKE", Code::Take as i64),
+        ("TENTATIVE", Code::Tentative as i64),
+        ("LEASE", Code::Lease as i64),
+        ("ADJUST", Code::Adjust as i64),
+        ("RESOLVE", Code::Resolve as i64),
+        ("BLOCK", Code::Block as i64),
+        ("RESET", Code::Reset as i64),
+        ("CHECK", Pass::Check as i64),
+        ("WRITE", Pass::Write as i64),
+        ("REPORT", Pass::Report as i64),
+        ("SLIDING", Algorithm::Sliding as i64),
+        ("FIXED", Algorithm::Fixed as i64),
+        ("UNALIGNED", Algorithm::Unaligned as i64),
+        ("BUCKET", Algorithm::Bucket as i64),
+        ("QUEUE", Algorithm::Queue as i64),
+        ("MAX_USAGE", MAX_USAGE),
+        ("MAX_LIFETIME", MAX_LIFETIME),
+        ("RULES_START", 22),
+        ("RULE_BYTES", RULE_BYTES.into()),
+        ("HEADER_BYTES", RECORD_BYTES as i64),
+        ("LOG_START", 71),
+    ];
+    let layouts = [("HEADER", "'<Bdddddd'".into()), ("LOG_HEADER", "'<BddddddHHHdd'".into())];
+    let constants: HashMap<&str, String> =
+        numbers.into_iter().map(|(name, number)| (name, number.to_string())).chain(layouts).collect();
+    let include =
+        |source: String, (name, text): &(&str, &str)| source.replace(&format!("--#include {name}"), text);
+    let source = INCLUDES.iter().fold(source.into(), include);
+    let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+    let words = source.as_bytes().chunk_by(|a, b| is_word(a) == is_word(b)).map(String::from_utf8_lossy);
+    words.map(|word| constants.get(&*word).map_or(word.clone(), |value| value.into())).collect()
 }
 
 /// What the counters' script is asked: any store's operation, or one that only Redis needs.
@@ -49,10 +110,6 @@ pub enum Command {
 
 pub type Bytes = SmallVec<[u8; 192]>;
 
-const RULE_BYTES: u8 = 35;
-const RARE_BYTES: u8 = 57;
-const READING_BYTES: usize = 48;
-
 /// Numbers travel as doubles, which Lua reads fastest and which hold them all exactly.
 fn put<const N: usize>(bytes: &mut Bytes, numbers: [i64; N]) {
     bytes.extend_from_slice(numbers.map(|number| (number as f64).to_le_bytes()).as_flattened());
@@ -64,27 +121,25 @@ fn script_time(clock: &Clock) -> Result<Micros> {
 }
 
 pub fn counters_request(command: Command, asks: &[Ask], clock: &Clock) -> Result<Bytes> {
-    const CHECK: u8 = 1;
-    const WRITE: u8 = 2;
-    const REPORT: u8 = 3;
     let size = counters(asks).count() as u8;
-    let charge = [if size == 1 { WRITE } else { CHECK }, WRITE];
+    let (charge, change) =
+        ([if size == 1 { Pass::Write } else { Pass::Check }, Pass::Write], [Pass::Write, Pass::Report]);
     let (code, [first_pass, last_pass], span) = match command {
-        Command::Plain(Op::Take(max_wait)) => (1, charge, max_wait),
-        Command::Tentative { max_wait } => (2, charge, max_wait),
-        Command::Plain(Op::Try(max_wait)) => (3, charge, max_wait),
-        Command::Lease { .. } => (4, charge, 0),
-        Command::Plain(Op::Peek) => (5, [CHECK, CHECK], 0),
-        Command::Plain(Op::Adjust) => (6, [WRITE, REPORT], 0),
-        Command::Resolve => (7, [WRITE, REPORT], 0),
-        Command::Plain(Op::Block(span)) => (8, [WRITE, REPORT], span),
-        Command::Plain(Op::Reset) => (9, [REPORT, REPORT], 0),
+        Command::Plain(Op::Take(max_wait)) => (Code::Take, charge, max_wait),
+        Command::Tentative { max_wait } => (Code::Tentative, charge, max_wait),
+        Command::Plain(Op::Try(max_wait)) => (Code::Try, charge, max_wait),
+        Command::Lease { .. } => (Code::Lease, charge, 0),
+        Command::Plain(Op::Peek) => (Code::Peek, [Pass::Check; 2], 0),
+        Command::Plain(Op::Adjust) => (Code::Adjust, change, 0),
+        Command::Resolve => (Code::Resolve, change, 0),
+        Command::Plain(Op::Block(span)) => (Code::Block, change, span),
+        Command::Plain(Op::Reset) => (Code::Reset, [Pass::Report; 2], 0),
     };
     let has_rare_fields = counters(asks)
         .any(|(_, ask, rule)| rule.penalty > 0 || rule.calendar.is_some() || !ask.refunding.is_empty());
     let stride = RULE_BYTES + if has_rare_fields { RARE_BYTES } else { 0 };
 
-    let mut bytes = Bytes::from_slice(&[code, size, first_pass, last_pass, stride]);
+    let mut bytes = Bytes::from_slice(&[code as u8, size, first_pass as u8, last_pass as u8, stride]);
     put(&mut bytes, [span, script_time(clock)?]);
     for ask in asks {
         for (index, rule) in ask.limit.rules().iter().enumerate() {
@@ -113,36 +168,41 @@ pub fn counters_request(command: Command, asks: &[Ask], clock: &Clock) -> Result
 /// One group's answer.
 pub struct Reply {
     pub outcome: Outcome,
-    /// What the last counter was charged.
+    /// What a lease was charged.
     pub granted: i64,
 }
 
 /// Reads the answers to `groups` groups of `size` counters.
 pub fn counters_replies(bytes: &[u8], groups: usize, size: usize) -> Result<impl Iterator<Item = Reply>> {
-    let is_whole_number = |field: &[u8; 8]| {
-        let number = f64::from_le_bytes(*field);
-        number.abs() <= (1u64 << 53) as f64 && number == number as i64 as f64
-    };
-    if bytes.len() != groups * size * READING_BYTES || !bytes.as_chunks().0.iter().all(is_whole_number) {
+    let (records, rest) = bytes.as_chunks::<RECORD_BYTES>();
+    if records.len() != groups * size
+        || !rest.is_empty()
+        || !records.iter().all(|record| read(record).is_some())
+    {
         return Err(unexpected());
     }
-    Ok(bytes.chunks_exact(size * READING_BYTES).map(|group| {
+    Ok(records.chunks_exact(size).map(|group| {
         let mut reply = Reply { outcome: Outcome { admitted: true, ..Outcome::default() }, granted: 0 };
-        for fields in group.as_chunks::<8>().0.as_chunks::<6>().0 {
-            let [granted, now, at, blocked_until, used, extra] =
-                fields.map(|field| f64::from_le_bytes(field) as i64);
+        for (granted, reading) in group.iter().filter_map(read) {
             reply.outcome.admitted &= granted >= 0;
-            reply.outcome.readings.push(Reading {
-                now,
-                at,
-                blocked_until: blocked_until.max(0),
-                used,
-                extra,
-            });
+            reply.outcome.readings.push(reading);
             reply.granted = granted;
         }
         reply
     }))
+}
+
+/// What was granted, or -1 for a denial, and the reading. A record is that, or a header just written.
+#[inline]
+fn read([tag, fields @ ..]: &[u8; RECORD_BYTES]) -> Option<(i64, Reading)> {
+    let fields: [f64; 6] = std::array::from_fn(|index| f64::from_le_bytes(fields.as_chunks().0[index]));
+    let is_exact = fields.iter().all(|number| number.abs() <= (1u64 << 53) as f64);
+    let [granted, now, at, blocked_until, used, extra] = match (tag, fields.map(|number| number as i64)) {
+        (0, answer) => answer,
+        (1, [stamp, blocked_until, _, used, extra, _]) => [0, stamp, stamp, blocked_until, used, extra],
+        _ => return None,
+    };
+    is_exact.then_some((granted, Reading { now, at, blocked_until: blocked_until.max(0), used, extra }))
 }
 
 pub fn permits_request(op: PermitOp, permit: i64, clock: &Clock) -> Result<Bytes> {

@@ -55,7 +55,7 @@ const RECORD_BYTES: usize = 49;
 const RULE_BYTES: u8 = 35;
 const RARE_BYTES: u8 = 57;
 
-/// Puts the included files and the constants in place.
+/// Puts the included files and the constants in place, and drops what Redis need not be sent.
 fn expand(source: &str) -> String {
     let numbers = [
         ("TAKE", Code::Take as i64),
@@ -86,6 +86,8 @@ fn expand(source: &str) -> String {
     let include =
         |source: String, (name, text): &(&str, &str)| source.replace(&format!("--#include {name}"), text);
     let source = INCLUDES.iter().fold(source.into(), include);
+    let code = source.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--"));
+    let source = code.collect::<Vec<_>>().join("\n");
     let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
     let words = source.as_bytes().chunk_by(|a, b| is_word(a) == is_word(b)).map(String::from_utf8_lossy);
     words.map(|word| constants.get(&*word).map_or(word.clone(), |value| value.into())).collect()

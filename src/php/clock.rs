@@ -5,10 +5,10 @@ use std::cell::Cell;
 use ext_php_rs::ffi;
 use ext_php_rs::types::Zval;
 use ext_php_rs::zend::ExecutorGlobals;
-use rustix::thread::{NanosleepRelativeResult, Timespec, nanosleep};
+use rustix::thread::{Timespec, nanosleep};
 
 use crate::error::{Error, Result};
-use crate::time::{Micros, SECOND, from_seconds, uptime};
+use crate::time::{MILLISECOND, Micros, SECOND, from_seconds, uptime};
 
 /// The start of 2200, which keeps every time and its longest TTL within 53 bits.
 const LATEST: Micros = 7_258_118_400 * SECOND;
@@ -44,11 +44,13 @@ pub fn pass(clock: Option<&UserClock>, span: Micros) -> Result<()> {
     }
     let end = uptime() + span;
     loop {
-        let left = (end - uptime()).max(0);
-        match nanosleep(&Timespec { tv_sec: left / SECOND, tv_nsec: left % SECOND * 1_000 }) {
-            NanosleepRelativeResult::Interrupted(_) => handle_signals()?,
-            _ => return Ok(()),
+        handle_signals()?;
+        // A signal cuts a sleep short, unless it came just before; so no one sleep is long.
+        let nap = (end - uptime()).min(100 * MILLISECOND);
+        if nap <= 0 {
+            return Ok(());
         }
+        _ = nanosleep(&Timespec { tv_sec: 0, tv_nsec: nap * 1_000 });
     }
 }
 

@@ -76,6 +76,7 @@ final class ManualTest extends TestCase
 
         self::assertSame("rate_limit:{user:42}:f:1h\n", $keys);
         [$version, , $blocked, , $used, $end, $expires, $length] = array_map('intval', explode("\n", $fields));
-        self::assertSame([1, 0, 3, 0, $end, 50], [$version, $blocked, $used, $end % 3_600_000_000, $expires * 1000, $length]);
+        self::assertSame([1, 0, 3, 50], [$version, $blocked, $used, $length]);
+        self::assertSame([0, $end], [$end % 3_600_000_000, $expires * 1000]);
     }
 }

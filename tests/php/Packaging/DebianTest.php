@@ -69,10 +69,10 @@ final class DebianTest extends TestCase
             $site = Nginx::serve(Checkout::application());
             $installed = [$mentions(), HttpClient::statuses($site->url(), 3)];
             Process::run($remove);
-            return [...$installed, $mentions()];
+            return [...$installed, $mentions(), Process::run(['find', '/var/lib/php', '-name', 'ratelimiter'])];
             PHP, compact('install', 'remove'), wrapper: self::throwawaySystem());
 
-        self::assertSame([[1, 1], [200 => 2, 429 => 1], [0, 0]], $script->result());
+        self::assertSame([[1, 1], [200 => 2, 429 => 1], [0, 0], ''], $script->result());
     }
 
     private static function throwawaySystem(): array

@@ -6,7 +6,10 @@ namespace RateLimiter\Tests\Extension;
 
 use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\DataProviderExternal;
+use PHPUnit\Framework\Attributes\TestWith;
 use PHPUnit\Framework\TestCase;
+use RateLimiter\Tests\Support\FakeClock;
+use RateLimiter\Tests\Support\RedisServer;
 use RateLimiter\Tests\Support\Script;
 use RateLimiter\Tests\Support\Stores;
 
@@ -63,6 +66,46 @@ final class WaitTest extends TestCase
 
         self::assertTrue($result['decision']['allowed']);
         self::assertGreaterThanOrEqual(1, $result['seconds']);
+    }
+
+    #[TestWith([false])]
+    #[TestWith([true])]
+    public function testASignalHandlerThatThrowsEndsItAndGivesTheTurnBack(bool $early): void
+    {
+        $redis = new RedisServer();
+        $dsn = $redis->dsn(['timeout' => 30, 'connect_timeout' => 30]);
+        $limit = '1/hour queue 1';
+        $limiter = new \RateLimiter($dsn);
+        $limiter->consume('k', $limit);
+        $early && $redis->call('CLIENT', 'PAUSE', 30_000, 'WRITE');
+        $waiter = new Script(<<<'PHP'
+            pcntl_async_signals(true);
+            pcntl_signal(SIGTERM, fn () => throw new DomainException('stopped'));
+            try {
+                (new RateLimiter($dsn))->wait('k', $limit, 7200);
+            } catch (DomainException $stop) {
+                return $stop->getMessage();
+            }
+            PHP, compact('dsn', 'limit'));
+        $waiter->process->await(
+            fn () => $early ? $redis->info('blocked_clients') === '1' : $limiter->peek('k', $limit)->remaining === 0,
+            'it asked for its turn',
+        );
+        $waiter->process->signal(SIGTERM);
+        $redis->call('CLIENT', 'UNPAUSE');
+
+        self::assertSame('stopped', $waiter->result(30));
+        self::assertSame(1, $limiter->peek('k', $limit)->remaining);
+    }
+
+    public function testOnAnInjectedClockTimeSkipsAhead(): void
+    {
+        $limiter = (new FakeClock())->limiter();
+        $limiter->consume('other', '1/day');
+        $limiter->consume('k', '1/minute');
+
+        self::assertTrue($limiter->wait('k', '1/minute', 60)->allowed);
+        self::assertSame(86_400 - 60, $limiter->peek('other', '1/day')->retryAfter);
     }
 
     #[DataProviderExternal(Stores::class, 'real')]

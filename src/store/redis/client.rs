@@ -20,6 +20,7 @@ mod routes;
 mod run;
 mod socket;
 mod tls;
+mod vigil;
 
 use std::hash::BuildHasher;
 use std::sync::Arc;

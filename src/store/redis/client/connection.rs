@@ -8,6 +8,7 @@ use rustls::ClientConnection;
 
 use super::reply;
 use super::socket::{self, Socket};
+use super::vigil::Vigil;
 use crate::time::{Micros, uptime};
 
 const BUFFER_BYTES: usize = 16 * 1024;
@@ -25,6 +26,7 @@ pub struct Connection {
     taken: usize,
     scratch: Box<[u8]>,
     written_when_idle: u64,
+    vigil: Vigil,
     /// When it was last known to work.
     pub idle_since: Micros,
 }
@@ -49,6 +51,7 @@ impl Connection {
             taken: 0,
             scratch: vec![0; BUFFER_BYTES].into(),
             written_when_idle: 0,
+            vigil: Vigil::default(),
             idle_since: 0,
         };
         while connection.tls.as_ref().is_some_and(|tls| tls.is_handshaking()) {
@@ -92,6 +95,9 @@ impl Connection {
     /// Reads what has come. It may wait for that, though not for as long as `spare`.
     pub fn receive(&mut self, spare: Micros) -> io::Result<()> {
         self.socket.patient = spare > self.patience * 3 / 2 && !self.is_sending();
+        if self.socket.patient && self.inbox.is_empty() {
+            self.vigil.keep(|| self.socket.is_readable());
+        }
         self.inbox.drain(..std::mem::take(&mut self.taken));
         unless_blocked(self.read())
     }

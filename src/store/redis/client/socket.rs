@@ -75,6 +75,10 @@ impl Socket {
         net::recv(&self.fd, &mut [0; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT) == Err(Errno::AGAIN)
     }
 
+    pub fn is_readable(&self) -> bool {
+        poll(&mut [self.interest(false)], Some(&Timespec::default())) != Ok(0)
+    }
+
     pub fn interest(&self, writing: bool) -> PollFd<'_> {
         PollFd::new(&self.fd, if writing { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN })
     }

@@ -155,7 +155,10 @@ class CacheRateLimiter extends StockLimiter
      */
     public function storedKey(mixed $key): string
     {
-        $key = $this->cleanRateLimiterKey((string) $key);
+        $key = (string) $key;
+        if (!ctype_alnum($key)) {
+            $key = $this->cleanRateLimiterKey($key);
+        }
 
         return $key === '' || strlen($key) > self::LONGEST_PLAIN_KEY ? hash('sha256', $key) : $key;
     }

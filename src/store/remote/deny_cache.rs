@@ -7,7 +7,7 @@ use super::Trip;
 use crate::decision::Verdict;
 use crate::error::Result;
 use crate::store::call::{Ask, counters};
-use crate::store::shm::{Importance, Note};
+use crate::store::shm::{Kind, Note};
 use crate::time::{MILLISECOND, Micros, NEVER, SECOND};
 
 /// Denials within a second that make a flood. Ordinary use, and users' tests, always reach Redis.
@@ -38,8 +38,7 @@ struct Denial {
 }
 
 impl Note for Denial {
-    const KIND: u128 = 1 << 32;
-    const IMPORTANCE: Importance = Importance::Low;
+    const KIND: Kind = Kind::Denial;
 
     fn expires(&self) -> Micros {
         self.valid_until + SECOND

@@ -7,7 +7,7 @@ use crate::dsn::OnFailure;
 use crate::error::{Error, Result};
 use crate::limit::Rule;
 use crate::store::call::{Ask, Op, Outcome, counters, every};
-use crate::store::shm::{Importance, Note};
+use crate::store::shm::{Kind, Note};
 use crate::time::{Micros, NEVER};
 
 /// Redis denied this counter, and an outage must not forgive it.
@@ -23,8 +23,7 @@ struct Hold {
 }
 
 impl Note for Hold {
-    const KIND: u128 = 3 << 32;
-    const IMPORTANCE: Importance = Importance::Medium;
+    const KIND: Kind = Kind::Hold;
 
     fn expires(&self) -> Micros {
         self.until
@@ -81,6 +80,9 @@ impl Trip<'_> {
             _ = self.local.view.fault.is_none().then(|| self.local.apply(op, asks, self.clock.now()?));
         }
         let is_charge = op.is_charge();
+        if is_charge && outcome.admitted && !self.local.may_have(Kind::Hold, self.started) {
+            return Ok(());
+        }
         for ((_, ask, rule), reading) in counters(asks).zip(&outcome.readings) {
             let cost = if is_charge { ask.cost } else { 1 };
             let wait = if is_charge && outcome.admitted { 0 } else { reading.wait(rule, cost) };

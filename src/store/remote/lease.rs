@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::limit::{Algorithm, Rule};
 use crate::store::call::{Ask, Op, Outcome};
 use crate::store::redis::{Command, Request};
-use crate::store::shm::{Importance, Note};
+use crate::store::shm::{Kind, Note};
 use crate::time::{HOUR, Micros};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -31,8 +31,7 @@ struct Lease {
 }
 
 impl Note for Lease {
-    const KIND: u128 = 2 << 32;
-    const IMPORTANCE: Importance = Importance::High;
+    const KIND: Kind = Kind::Lease;
 
     /// What is left waits for the key's next call, which gives it back.
     fn expires(&self) -> Micros {

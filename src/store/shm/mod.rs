@@ -19,7 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::file::Location;
 pub use self::memory::{Memory, View};
-pub use self::notes::{Importance, Note};
+pub use self::notes::{Kind, Note};
 pub use self::segment::Segment;
 use self::table::Locked;
 pub use self::top::Denied;

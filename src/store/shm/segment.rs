@@ -24,6 +24,8 @@ struct Header {
     hash_key: [AtomicU64; 2],
     /// When a full table was last logged.
     last_warning: AtomicI64,
+    /// For each kind of note, when the last one expires.
+    horizons: [AtomicI64; 3],
 }
 
 /// The parts of fixed size. After them come the notes, and then the counters.
@@ -148,6 +150,11 @@ impl Segment {
     #[inline]
     pub fn top(&self) -> &Top {
         &self.front().top
+    }
+
+    #[inline]
+    pub fn horizon(&self, kind: usize) -> &AtomicI64 {
+        &self.front().header.horizons[kind]
     }
 
     pub fn last_warning(&self) -> &AtomicI64 {

@@ -62,6 +62,9 @@ impl Trip<'_> {
 
     #[inline]
     pub(super) fn cached_denial(&self, flood: Flood, asks: &[Ask]) -> Result<Option<Verdict>> {
+        if !self.local.may_have(Kind::Denial, self.started) {
+            return Ok(None);
+        }
         let denial =
             self.local.note(flood.subject, self.started, |note: &mut Option<Denial>| *note).flatten();
         let Some(denial) = denial.filter(|denial| {

@@ -41,6 +41,7 @@ pub fn usage(rule: &Spec, reading: &Reading) -> i64 {
     reading.used + reading.extra - faded
 }
 
+#[inline(always)]
 pub fn time_at(rule: &Spec, reading: &Reading, target: i64) -> Micros {
     let end = start(rule, reading.at) + rule.period;
     match target - reading.used {

@@ -36,7 +36,8 @@ impl Trip<'_> {
         let policy = self.remote.on_failure;
         match answer {
             Ok(outcome) => {
-                if policy == OnFailure::Local && op != Op::Peek {
+                // A reset under any policy must end what another limiter on this host holds.
+                if !op.is_question() || (policy == OnFailure::Local && op.is_charge()) {
                     self.remember(op, asks, &outcome)?;
                 }
                 Ok(outcome)

@@ -18,18 +18,18 @@ const WAYS: usize = 16;
 /// A keyed hash of a key and a counter's name, wide enough that none collide.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Id([u64; 2]);
+pub struct Id(u64, u64);
 
 impl Id {
     #[inline]
     pub fn new(hash: u128) -> Self {
-        Self([hash as u64, (hash >> 64) as u64])
+        Self(hash as u64, (hash >> 64) as u64)
     }
 
     /// Never zero, which marks a free slot.
     #[inline]
     fn tag(self) -> u32 {
-        self.0[1] as u32 | 1
+        self.1 as u32 | 1
     }
 }
 
@@ -206,7 +206,7 @@ impl<'a> Stripe<'a> {
 
     #[inline(always)]
     fn homes(&self, id: Id) -> [usize; 2] {
-        [id.0[0] as u32, (id.0[0] >> 32) as u32].map(|bits| (bits as usize * self.sets.len()) >> 32)
+        [id.0 as u32, (id.0 >> 32) as u32].map(|bits| (bits as usize * self.sets.len()) >> 32)
     }
 
     #[inline(always)]

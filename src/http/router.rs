@@ -11,22 +11,40 @@ use super::pattern::{Methods, Pattern, Segment};
 /// The front controller assumed where the server names none.
 const INDEX: &[u8] = b"/index.php";
 
-/// The numbers that patterns were inserted under, ascending.
+/// The numbers that patterns were inserted under.
 pub type Matches = SmallVec<[usize; 4]>;
+
+/// What a request's path matches. Servers and routers read some paths in more than one way.
+#[derive(Debug, Default)]
+pub struct Found {
+    pub certain: Matches,
+    /// Under a reading that the app may not share, so these can only add limits.
+    pub possible: Matches,
+}
+
+#[derive(Debug, Default)]
+pub struct Router {
+    root: Node,
+    /// Some pattern names a `.php` file, as in a site with a script for each page.
+    names_pages: bool,
+}
 
 /// A trie of path segments.
 #[derive(Debug, Default)]
-pub struct Router {
-    literal: HashMap<Box<[u8]>, Router>,
-    any: Option<Box<Router>>,
+struct Node {
+    literal: HashMap<Box<[u8]>, Node>,
+    any: Option<Box<Node>>,
     here: Vec<(Methods, usize)>,
     here_and_below: Vec<(Methods, usize)>,
 }
 
 impl Router {
     pub(super) fn insert(&mut self, pattern: &Pattern, number: usize) {
-        let node = pattern.segments.iter().fold(self, |node, segment| match segment {
-            Segment::Literal(text) => node.literal.entry(text.clone()).or_default(),
+        let node = pattern.segments.iter().fold(&mut self.root, |node, segment| match segment {
+            Segment::Literal(text) => {
+                self.names_pages |= text.ends_with(b".php");
+                node.literal.entry(text.clone()).or_default()
+            }
             Segment::Any => node.any.get_or_insert_default(),
         });
         let ends = if pattern.covers_subtree { &mut node.here_and_below } else { &mut node.here };
@@ -34,37 +52,72 @@ impl Router {
     }
 
     /// Reads the path as the most lenient framework does: decoded once, with empty segments and the
-    /// script's file name dropped. `script` is SCRIPT_NAME. Dot segments stay, as they do in routers.
-    pub fn find(&self, method: &[u8], path: &[u8], script: Option<&[u8]>) -> Matches {
+    /// script's name dropped. `script` is SCRIPT_NAME.
+    pub fn find(&self, method: &[u8], path: &[u8], script: Option<&[u8]>) -> Found {
         let methods = Methods::covering(method);
         let path = Cow::from(percent_decode(path));
         let script = script.filter(|script| script.ends_with(b".php")).unwrap_or(INDEX);
-        let mut found = Matches::new();
-        let mut try_path = |path: &[u8]| self.collect(methods, path, &mut found);
+        let mut found = Found::default();
+        let mut try_path = |path: &[u8], is_certain: bool| {
+            self.root.collect(
+                methods,
+                path,
+                if is_certain { &mut found.certain } else { &mut found.possible },
+            );
+        };
 
-        match after_script(&path, script) {
-            None => try_path(&path),
-            Some(rest) => {
-                // A script that is a page itself, as in a site with one for each, is matched by name too.
-                let is_page = trim_slashes(rest).is_empty() && !script.ends_with(INDEX);
-                let is_named = self.names(script);
-                if !is_page {
-                    let folder = script.iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1);
-                    try_path(&[&script[..folder], rest].concat());
-                }
-                if is_page || is_named {
-                    try_path(script);
-                }
-                if is_named || rest.first().is_some_and(|&byte| byte != b'/') {
-                    try_path(&path);
+        // A router keeps dot segments, and a server resolves them to choose the script.
+        match without_dots(&path) {
+            None => self.each_reading(&path, script, &mut try_path),
+            Some(resolved) => {
+                for path in [&*path, &resolved] {
+                    self.each_reading(path, script, &mut |path, _| try_path(path, false));
                 }
             }
         }
-        found.sort_unstable();
-        found.dedup();
+        found.certain.sort_unstable();
+        found.certain.dedup();
         found
     }
 
+    /// Gives `try_path` each path that the app could take this one for, and whether that is certain.
+    fn each_reading(&self, path: &[u8], script: &[u8], try_path: &mut impl FnMut(&[u8], bool)) {
+        let folder = &script[..script.iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1)];
+        let is_index = script.ends_with(INDEX);
+        let (route, is_routed) = match after(path, script) {
+            None => {
+                try_path(path, true);
+                let in_folder = after(path, folder).filter(|rest| rest.len() < path.len() && is_whole(rest));
+                let Some(route) = in_folder else { return };
+                (route, is_index || !self.names_pages)
+            }
+            Some(rest) => {
+                let is_named = self.root.names(script);
+                let is_alone = !is_index && trim_slashes(rest).is_empty();
+                // A page runs whatever follows its name.
+                let is_page = is_alone || is_named || (!is_index && self.names_pages);
+                if is_page {
+                    try_path(script, true);
+                }
+                if is_named || !is_whole(rest) {
+                    try_path(path, true);
+                }
+                if is_alone {
+                    return;
+                }
+                let is_routed = !is_page && is_whole(rest);
+                try_path(&[folder, rest].concat(), is_routed);
+                (rest, is_routed)
+            }
+        };
+        // The patterns of an app in a folder may be written with the folder or, like its routes, without.
+        if let Some((first, _)) = first_segment(folder) {
+            try_path(route, is_routed && !self.root.names(first));
+        }
+    }
+}
+
+impl Node {
     fn collect(&self, methods: Methods, path: &[u8], found: &mut Matches) {
         let mut add = |ends: &[(Methods, usize)]| {
             found.extend(
@@ -107,9 +160,30 @@ fn first_segment(path: &[u8]) -> Option<(&[u8], &[u8])> {
     (!path.is_empty()).then(|| path.split_at(path.iter().take_while(|&&byte| byte != b'/').count()))
 }
 
-/// What follows the script in a path. No slash need come between: Symfony routes `/index.phplogin`.
-fn after_script<'a>(path: &'a [u8], script: &[u8]) -> Option<&'a [u8]> {
-    segments(script).try_fold(path, |rest, segment| trim_slashes(rest).strip_prefix(segment))
+/// What follows a start in a path. No slash need come between: Symfony routes `/index.phplogin`.
+fn after<'a>(path: &'a [u8], start: &[u8]) -> Option<&'a [u8]> {
+    segments(start).try_fold(path, |rest, segment| trim_slashes(rest).strip_prefix(segment))
+}
+
+/// Whether the rest of a path was cut off between segments.
+fn is_whole(rest: &[u8]) -> bool {
+    rest.first().is_none_or(|&byte| byte == b'/')
+}
+
+/// The path with `.` and `..` resolved. `None` if it has neither.
+fn without_dots(path: &[u8]) -> Option<Vec<u8>> {
+    if !path.contains(&b'.') || !segments(path).any(|segment| matches!(segment, b"." | b"..")) {
+        return None;
+    }
+    let mut kept = Vec::new();
+    for segment in segments(path) {
+        match segment {
+            b"." => {}
+            b".." => _ = kept.pop(),
+            _ => kept.push(segment),
+        }
+    }
+    Some(kept.join(&b'/'))
 }
 
 #[cfg(test)]
@@ -123,7 +197,8 @@ mod tests {
         }
         let (method, path) = request.split_once(' ').unwrap();
         let found = router.find(method.as_bytes(), path.as_bytes(), script.map(str::as_bytes));
-        found.iter().map(|&number| patterns[number]).collect()
+        let numbers = std::collections::BTreeSet::from_iter(found.certain.into_iter().chain(found.possible));
+        numbers.into_iter().map(|number| patterns[number]).collect()
     }
 
     #[test]
@@ -168,10 +243,10 @@ mod tests {
     }
 
     #[test]
-    fn drops_only_the_file_name_of_a_real_script() {
+    fn drops_only_the_name_of_a_real_script() {
         let patterns = ["/", "/shop/cart", "/login.php", "/{a}/{b}/{c}", "/{page}"];
         let under = |path: &str, script| matching(&patterns, &format!("GET {path}"), Some(script));
-        assert_eq!(under("/shop/app.php/cart", "/shop/app.php"), ["/shop/cart"]);
+        assert_eq!(under("/shop/app.php/cart", "/shop/app.php"), ["/shop/cart", "/{page}"]);
         assert_eq!(under("/index.php", "/index.php"), ["/"]);
         assert_eq!(under("/about.php", "/about.php"), ["/{page}"]);
         assert_eq!(under("/login.php", "/login.php"), ["/login.php", "/{page}"]);

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::router::{Matches, Router};
+use super::router::{Found, Matches, Router};
 use crate::limit::{Algorithm, Limit};
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct RuleSet {
 impl RuleSet {
     /// The rules that apply to a request: none if it is exempt.
     pub fn matching(&self, method: &[u8], path: &[u8], script: Option<&[u8]>) -> Matches {
-        let mut matches = self.router.find(method, path, script);
+        let Found { certain: mut matches, possible } = self.router.find(method, path, script);
         let mut is_covered = false;
         for &number in &matches {
             let Some(rule) = &self.rules[number] else { return Matches::new() };
@@ -25,6 +25,11 @@ impl RuleSet {
         }
         if !is_covered {
             matches.extend_from_slice(&self.defaults);
+        }
+        for number in possible {
+            if self.rules[number].is_some() && !matches.contains(&number) {
+                matches.push(number);
+            }
         }
         matches
     }

@@ -19,7 +19,7 @@ final class BodyFields
     /** The request to hand on. Its body is where it was, or a copy if it had to be read in chunks. */
     public ServerRequestInterface $request;
 
-    /** @var ?array<array-key, mixed> */
+    /** @var ?list<array<array-key, mixed>> */
     private ?array $decoded = null;
 
     public function __construct(ServerRequestInterface $request, private readonly Responses $responses)
@@ -34,26 +34,39 @@ final class BodyFields
     public function get(string $name): string|int|float|null
     {
         $parsed = self::members($this->request->getParsedBody());
-        $value = self::find($parsed, $name);
-        // PHP parses JSON that is sent as a form into nonsense, and some apps decode it all the same.
-        if ($value === null && ($parsed === [] || $this->isOfType('urlencoded'))) {
-            return self::find($this->decoded ??= $this->decode(), $name);
+        $values = self::find($parsed, $name);
+        // PHP takes JSON that is sent as a form for a form, and some apps decode it all the same.
+        $mayBeJson = $values === [] || \str_starts_with(\ltrim((string) \array_key_first($parsed)), '{');
+        if ($parsed === [] || ($mayBeJson && $this->isOfType('urlencoded'))) {
+            foreach ($this->decoded ??= $this->decode() as $fields) {
+                $values = [...$values, ...self::find($fields, $name)];
+            }
         }
 
-        return $value;
+        // Whichever was counted, the app might act on the other.
+        return \count(\array_unique($values)) > 1
+            ? throw new UnusableBody('The body of this request gives one field two values.', 400)
+            : $values[0] ?? null;
     }
 
-    /** @param array<array-key, mixed> $fields */
-    private static function find(array $fields, string $name): string|int|float|null
+    /**
+     * The field of that very name, and the nested one that the name may lead to.
+     *
+     * @param array<array-key, mixed> $fields
+     * @return list<string|int|float>
+     */
+    private static function find(array $fields, string $name): array
     {
-        /** @var mixed $value */
-        $value = $fields[$name] ?? \array_reduce(
+        /** @var mixed $nested */
+        $nested = \array_reduce(
             \explode('.', \strtr($name, ['[' => '.', ']' => ''])),
             static fn (mixed $at, string $key): mixed => self::members($at)[$key] ?? null,
             $fields,
         );
+        $counts = static fn (mixed $value): bool => \is_string($value) || \is_int($value) || \is_float($value);
 
-        return \is_string($value) || \is_int($value) || \is_float($value) ? $value : null;
+        /** @var list<string|int|float> */
+        return \array_values(\array_filter([$fields[$name] ?? null, $nested], $counts));
     }
 
     /** @return array<array-key, mixed> */
@@ -62,7 +75,7 @@ final class BodyFields
         return \is_object($value) ? \get_object_vars($value) : (\is_array($value) ? $value : []);
     }
 
-    /** @return array<array-key, mixed> */
+    /** @return list<array<array-key, mixed>> the body as a form, and as JSON */
     private function decode(): array
     {
         if ($this->isOfType('multipart/')) {
@@ -77,7 +90,7 @@ final class BodyFields
             @\parse_str($text, $form);
         }
 
-        return $form + (\is_array($json) ? $json : []);
+        return [$form, \is_array($json) ? $json : []];
     }
 
     private function isOfType(string $part): bool

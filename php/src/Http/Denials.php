@@ -17,6 +17,7 @@ final class Denials
 {
     private const QUOTA_EXCEEDED = 'https://iana.org/assignments/http-problem-types#quota-exceeded';
     private const TITLES = [
+        400 => 'Bad Request',
         411 => 'Length Required',
         413 => 'Content Too Large',
         429 => 'Too Many Requests',

@@ -55,6 +55,24 @@ final class BodyTest extends HttpTestCase
         }
     }
 
+    public function testADecoyIsNoWayRoundAFieldsLimit(): void
+    {
+        $middleware = $this->middleware([
+            '/flat' => ['limit' => '9/minute', 'by' => 'input:email'],
+            '/nested' => ['limit' => '9/minute', 'by' => 'input:login.email'],
+        ]);
+        $both = '{"email": "ann", "x": "&email=decoy&"}';
+        parse_str($both, $parsed);
+
+        self::assertSame([400, 400, 400, 200, 200], self::statuses($middleware, [
+            self::post('/nested', ['login.email' => 'decoy', 'login' => ['email' => 'ann']]),
+            self::request('POST /flat', headers: self::FORM, body: $both),
+            self::request('POST /flat', headers: self::FORM, body: $both)->withParsedBody($parsed),
+            self::request('POST /flat', headers: self::JSON, body: $both),
+            self::post('/nested', ['login.email' => 'ann']),
+        ]));
+    }
+
     public function testTheHandlerCanStillReadTheBody(): void
     {
         $middleware = $this->middleware(['default' => ['limit' => '9/minute', 'by' => ['input:a', 'input:b']]]);

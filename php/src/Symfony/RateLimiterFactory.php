@@ -25,6 +25,14 @@ final class RateLimiterFactory implements FactoryInterface
     {
         return $this->policy->limit === null
             ? new NoLimiter()
-            : new Limiter($this->limiter, $this->policy->key($key ?? ''), $this->policy->limit);
+            : new Limiter($this->limiter, $this->policy->key(self::showable($key ?? '')), $this->policy->limit);
+    }
+
+    /** The component hashes its keys, so apps pass API keys and e-mail addresses. Ids and addresses stay readable. */
+    private static function showable(string $key): string
+    {
+        return $key === '' || filter_var($key, FILTER_VALIDATE_INT) !== false || filter_var($key, FILTER_VALIDATE_IP)
+            ? $key
+            : '#' . substr(hash('sha256', $key), 0, 32);
     }
 }

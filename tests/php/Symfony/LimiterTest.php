@@ -7,6 +7,7 @@ namespace RateLimiter\Tests\Symfony;
 use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\TestWith;
 use PHPUnit\Framework\TestCase;
+use RateLimiter\Internal\Probe;
 use RateLimiter\Symfony\RateLimiterFactory;
 use RateLimiter\Tests\Support\Docs;
 use RateLimiter\Tests\Support\FakeClock;
@@ -122,6 +123,19 @@ final class LimiterTest extends TestCase
         self::assertSame(4, $remaining(['id' => 'a', 'interval' => '1 month'], 'b:c'));
         self::assertSame(3, $remaining(['id' => 'a', 'interval' => '27 days', 'lock_factory' => null], 'b:c'));
         self::assertSame(4, $remaining(['id' => 'a:b'], 'c'));
+    }
+
+    public function testOnlyANumberOrAnAddressIsStoredAsItIs(): void
+    {
+        $factory = new RateLimiterFactory(self::WINDOW, $store = Stores::limiter('shm'));
+        foreach (['42', '2001:db8::1', 'ann@example.com'] as $key) {
+            array_map(fn () => $factory->create($key)->consume(5), [1, 2]);
+        }
+
+        self::assertEqualsCanonicalizing(
+            ['api:42', 'api:2001:db8::1', 'api:#' . substr(hash('sha256', 'ann@example.com'), 0, 32)],
+            array_column(Probe::top($store), 'key'),
+        );
     }
 
     #[TestWith(['1 minute', 60])]

@@ -24,7 +24,7 @@ final class BlockCommand extends KeyCommand
         $targets = self::targets($given, $screen, $hasLimit ? $given->text('limit') : null, withShared: false);
         $store = new Store($given);
         $isNew = !$store->isRedis && !$store->file->exists();
-        $limiter = $store->counters(mayCreate: true);
+        $limiter = $store->toChange(mayCreate: true);
         foreach ($targets as $target) {
             $limiter->block($target->key, $target->limit, $seconds);
         }

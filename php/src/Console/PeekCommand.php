@@ -16,7 +16,7 @@ final class PeekCommand extends KeyCommand
     protected function answer(Arguments $given, Screen $screen): Status
     {
         $targets = self::targets($given, $screen, $given->text('limit'), withShared: true);
-        $limiter = (new Store($given))->counters();
+        $limiter = (new Store($given))->toRead();
 
         $allowed = true;
         $keys = [];

@@ -16,7 +16,7 @@ final class ResetCommand extends KeyCommand
     protected function answer(Arguments $given, Screen $screen): Status
     {
         $targets = self::targets($given, $screen, $given->text('limit'), withShared: false);
-        $limiter = (new Store($given))->counters();
+        $limiter = (new Store($given))->toChange();
         foreach ($targets as $target) {
             $limiter->reset($target->key, $target->limit);
         }

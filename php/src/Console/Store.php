@@ -38,15 +38,19 @@ final class Store
         );
     }
 
-    /** A limiter on the app's counters. */
-    public function counters(bool $mayCreate = false): \RateLimiter
+    /** A limiter on the app's counters that never answers from the fallback. */
+    public function toRead(): \RateLimiter
     {
-        if ($this->isRedis) {
-            // Through this host's file, a change also ends the denials and leases that it has cached.
-            return $this->file->isUsable() ? $this->open() : $this->apart();
-        }
+        return $this->counters([], false);
+    }
 
-        return $mayCreate && $this->file->obstacle() === null ? $this->open() : $this->host();
+    /**
+     * A limiter for `reset` and `block`. Under `local` they also change what this host will hold to in an outage,
+     * and they still throw during one.
+     */
+    public function toChange(bool $mayCreate = false): \RateLimiter
+    {
+        return $this->counters(['on_failure' => 'local'], $mayCreate);
     }
 
     /** A limiter on the app's shared memory, which also holds this host's counts for Redis. */
@@ -78,6 +82,17 @@ final class Store
         });
 
         return $limiter;
+    }
+
+    /** @param array<string, string> $redisOptions */
+    private function counters(array $redisOptions, bool $mayCreate): \RateLimiter
+    {
+        if ($this->isRedis) {
+            // Through this host's file, a change also ends the denials and leases that it has cached.
+            return $this->file->isUsable() ? $this->open($redisOptions) : $this->apart();
+        }
+
+        return $mayCreate && $this->file->obstacle() === null ? $this->open() : $this->host();
     }
 
     /** @param array<string, string> $options */

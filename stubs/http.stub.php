@@ -90,7 +90,7 @@ namespace RateLimiter\Internal {
      *
      * @internal
      * @psalm-type Charge = array{
-     *     kind: 'limit'|'shadow'|'permit', key: string, limit: ?Limit, cost: int, maxWait: float,
+     *     kind: 'limit'|'shadow'|'permit', key: string, limit: ?Limit, cost: int, maxWait: ?float,
      *     refundStatuses: list<int>, refundCallable: ?list<string>
      * }
      */

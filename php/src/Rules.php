@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace RateLimiter;
 
 use RateLimiter\Http\RulesFile;
+use RateLimiter\Http\User;
 use RateLimiter\Internal\RuleSet;
 
 /** Checked rules, for the middleware and for code outside HTTP. */
@@ -50,7 +51,8 @@ final class Rules
      * The array for `consumeAll`, under the keys that the middleware uses. It is empty if nothing is limited.
      * Shadows, permits and whatever needs a callable are left out.
      *
-     * @param string|int $client `user:ID`, `key:API_KEY`, `ip:ADDRESS`, an address, or a numeric user id
+     * @param string|int|array<array-key, mixed>|object $client a user or their id, an address, or to leave no doubt
+     *     `user:ID`, `key:API_KEY` or `ip:ADDRESS`
      * @param ?string $address a user's or a key's address; without it, buckets by `ip` are left out
      * @param array<string, mixed> $input the values for `input:` parts
      * @param string $name the middleware's `name`
@@ -59,13 +61,15 @@ final class Rules
     public function limitsFor(
         string $method,
         string $path,
-        string|int $client,
+        string|int|array|object $client,
         ?string $plan = null,
         ?string $address = null,
         array $input = [],
         string $name = '',
         int $ipv6Prefix = 64,
     ): array {
+        $client = \is_scalar($client) ? $client : 'user:' . User::id($client);
+
         return $this->compiled->visit($method, $path, $client, $plan, $address, $input, $name, $ipv6Prefix)->limits();
     }
 

@@ -30,10 +30,17 @@ const DEFAULT_TTL: f64 = 60.0;
 
 type Options<'a> = &'a [(String, Value)];
 
+/// Whether a text or a list is the name of one of the app's functions or static methods.
+pub type NamesCallable = fn(&Value) -> bool;
+
 impl RuleSet {
     /// `rules` is a map from patterns to rules, or one limit for everything.
     pub fn compile(rules: &Value) -> Result<Self> {
-        let mut compiler = Compiler::default();
+        Self::compile_with(rules, |_| false)
+    }
+
+    pub fn compile_with(rules: &Value, names_callable: NamesCallable) -> Result<Self> {
+        let mut compiler = Compiler { set: Self::default(), cost_by_id: HashMap::default(), names_callable };
         match rules {
             Value::Map(entries) => {
                 for (pattern, rule) in entries {
@@ -52,11 +59,11 @@ impl RuleSet {
     }
 }
 
-#[derive(Default)]
 struct Compiler {
     set: RuleSet,
     /// Rules of one id share counters, so they must count in the same unit.
     cost_by_id: HashMap<String, Option<Value>>,
+    names_callable: NamesCallable,
 }
 
 impl Compiler {
@@ -87,7 +94,9 @@ impl Compiler {
 
     fn add_rule(&mut self, id: &str, value: &Value, path: CallablePath) -> Result<usize> {
         let options = if let Value::Map(options) = value { options.as_slice() } else { &[] };
-        let mut reader = RuleReader { options, path, window_seconds: None, questions: Vec::new() };
+        let names_callable = self.names_callable;
+        let mut reader =
+            RuleReader { options, path, window_seconds: None, questions: Vec::new(), names_callable };
         let rule = reader.rule(id, value)?;
 
         let cost = reader.get("cost").cloned();
@@ -105,6 +114,7 @@ struct RuleReader<'a> {
     path: CallablePath,
     window_seconds: Option<f64>,
     questions: Vec<Question>,
+    names_callable: NamesCallable,
 }
 
 impl<'a> RuleReader<'a> {
@@ -116,18 +126,22 @@ impl<'a> RuleReader<'a> {
             _ => Some(self.limits(value)?),
         };
         let default_bucket = || vec![Bucket { parts: vec![Part::Client], limits: limits.clone() }];
-        let buckets =
-            self.option("by", |reader, by| reader.buckets(by, &limits))?.unwrap_or_else(default_bucket);
+        let buckets = self
+            .option("by", |reader, by| reader.or_callable(by, |reader, by| reader.buckets(by, &limits)))?
+            .unwrap_or_else(default_bucket);
         let ttl = self.option("ttl", |_, value| seconds(value, 0.001))?;
         let concurrency = self.option("concurrency", |_, value| count(value))?;
 
         let mut rule = Rule {
             id: escape(self.option("name", |_, value| name(value))?.unwrap_or(pattern)),
             buckets,
-            cost: self.option("cost", Self::cost)?.unwrap_or(Cost::Fixed(1)),
+            cost: self
+                .option("cost", |reader, cost| reader.or_callable(cost, Self::cost))?
+                .unwrap_or(Cost::Fixed(1)),
             shadow: self.option("shadow", Self::limits)?,
             concurrency: concurrency.map(|max| Concurrency { max, ttl: ttl.unwrap_or(DEFAULT_TTL) }),
-            refund_when: self.option("refundWhen", Self::refund_when)?,
+            refund_when: self
+                .option("refundWhen", |reader, when| reader.or_callable(when, Self::refund_when))?,
             on_failure: self.option("onFailure", |_, value| on_failure(value))?,
             max_wait: self.option("maxWait", |_, value| seconds(value, 0.0))?,
             questions: std::mem::take(&mut self.questions),
@@ -191,7 +205,19 @@ impl<'a> RuleReader<'a> {
         self.ask(Question::Callable(self.path.clone()))
     }
 
+    /// A name is a callable's only where it means nothing else, so a function `ip()` changes no rule.
+    fn or_callable<T>(&mut self, value: &Value, read: impl Fn(&mut Self, &Value) -> Result<T>) -> Result<T> {
+        match read(self, value) {
+            Err(_) if (self.names_callable)(value) => read(self, &Value::Callable),
+            result => result,
+        }
+    }
+
     fn limits(&mut self, value: &Value) -> Result<Limits> {
+        self.or_callable(value, Self::written_limits)
+    }
+
+    fn written_limits(&mut self, value: &Value) -> Result<Limits> {
         let window_seconds = self.window_seconds;
         match value {
             Value::Callable => Ok(Limits::Asked { question: self.ask_callable(), window_seconds }),
@@ -266,7 +292,7 @@ impl<'a> RuleReader<'a> {
                 Ok(Cost::Asked(self.ask(Question::BodySize)))
             }
             (_, Some(cost @ 0..)) => Ok(Cost::Fixed(cost)),
-            _ => Err(value.refusal(r#"a whole number from 0, "content-length" or a closure"#)),
+            _ => Err(value.refusal(r#"a whole number from 0, "content-length" or a callable"#)),
         }
     }
 
@@ -276,7 +302,7 @@ impl<'a> RuleReader<'a> {
         }
         let statuses = value.items().iter().map(|item| match item.whole_number() {
             Some(status @ 100..=599) => Ok(status),
-            _ => Err(item.refusal("HTTP statuses or a closure")),
+            _ => Err(item.refusal("HTTP statuses or a callable")),
         });
         statuses.collect::<Result<_>>().map(RefundWhen::Statuses)
     }

@@ -50,7 +50,7 @@ impl Identity {
     }
 
     pub fn api_key(key: &[u8]) -> Self {
-        let mut text = String::from("key:");
+        let mut text = String::from("key:#");
         push_hash(&mut text, key);
         Self(text)
     }
@@ -60,22 +60,20 @@ impl Identity {
     }
 }
 
-/// Reads a client named outside HTTP. Other bare text is refused: a user could choose a name like `user:1`.
+/// Reads a client named outside HTTP. Bare text that is not an address is a user's id.
 pub fn named_client(text: &[u8], prefix: Ipv6Prefix) -> Result<(Option<Identity>, Option<IpNet>)> {
-    let after = |kind: &[u8]| text.strip_prefix(kind).filter(|rest| !rest.is_empty());
-    if let Some(id) = after(b"user:") {
-        Ok((Some(Identity::user(id)), None))
-    } else if let Some(key) = after(b"key:") {
-        Ok((Some(Identity::api_key(key)), None))
-    } else if let Some(address) = address::parse(after(b"ip:").unwrap_or(text)) {
-        Ok((None, Some(prefix.network(address))))
-    } else if !text.is_empty() && text.iter().all(u8::is_ascii_digit) {
-        Ok((Some(Identity::user(text)), None))
+    let client = if let Some(id) = text.strip_prefix(b"user:") {
+        (!id.is_empty()).then(|| (Some(Identity::user(id)), None))
+    } else if let Some(key) = text.strip_prefix(b"key:") {
+        (!key.is_empty()).then(|| (Some(Identity::api_key(key)), None))
+    } else if let Some(address) = address::parse(text.strip_prefix(b"ip:").unwrap_or(text)) {
+        Some((None, Some(prefix.network(address))))
     } else {
-        Err(Error::Value(
-            r#"a client is "user:ID", "key:API_KEY", "ip:ADDRESS", an address or a number"#.into(),
-        ))
-    }
+        (!text.is_empty() && !text.starts_with(b"ip:")).then(|| (Some(Identity::user(text)), None))
+    };
+    client.ok_or_else(|| {
+        Error::Value(r#"a client is an id, an address, "user:ID", "key:API_KEY" or "ip:ADDRESS""#.into())
+    })
 }
 
 pub fn push_address(key: &mut String, network: Option<IpNet>) {
@@ -127,7 +125,7 @@ mod tests {
 
     #[test]
     fn an_api_key_is_half_its_sha_256() {
-        assert_eq!(Identity::api_key(b"abc").as_str(), "key:ba7816bf8f01cfea414140de5dae2223");
+        assert_eq!(Identity::api_key(b"abc").as_str(), "key:#ba7816bf8f01cfea414140de5dae2223");
     }
 
     #[test]

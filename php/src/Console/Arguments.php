@@ -43,13 +43,13 @@ final class Arguments
         return \is_int($count) && $count > 0 ? $count : throw new \ValueError("--$name must be a whole number from 1");
     }
 
-    public function seconds(string $name): float
+    public function seconds(string $name, float $least = 0.001): float
     {
         $seconds = \filter_var($this->text($name), \FILTER_VALIDATE_FLOAT);
 
-        return \is_float($seconds) && $seconds >= 0.001
+        return \is_float($seconds) && $seconds >= $least
             ? $seconds
-            : throw new \ValueError('A time must be a number of seconds from 0.001, such as 900');
+            : throw new \ValueError("A time must be a number of seconds from $least, such as 900");
     }
 
     /** @return list<string>|string|bool|null */

@@ -15,6 +15,7 @@ use RateLimiter\Rules;
 final class ClientKeys
 {
     private readonly Rules $rules;
+    private readonly ClientName $client;
 
     /** @var list<array{rule: string, plans: list<string>, dependsOn: list<string>}> */
     private readonly array $outline;
@@ -25,6 +26,7 @@ final class ClientKeys
     public function __construct(private readonly Arguments $given)
     {
         $this->rules = Rules::fromFile((string) $given->text('rules'));
+        $this->client = new ClientName((string) $given->text('key'), $given->count('ipv6-prefix'));
         $this->outline = $this->chosen($this->rules->compiled->outline());
         foreach ($given->texts('input') as $field) {
             $pair = \explode('=', $field, 2);
@@ -53,7 +55,8 @@ final class ClientKeys
             }
             foreach ($byText as $text => $limit) {
                 $own = $plansWith[$key][$text] ?? [];
-                $targets[] = new Target($key, $limit, \count($own) === \count($plans) ? [] : $own);
+                $own = \count($own) === \count($plans) ? [] : $own;
+                $targets[] = new Target($this->client->storedKey($key), $limit, $own);
             }
         }
 
@@ -63,7 +66,7 @@ final class ClientKeys
     /** @return list<string> what the targets leave out, lest the client be taken for wholly free or blocked */
     public function omissions(): array
     {
-        $reasons = ['callable' => 'what a closure decides', 'concurrency' => 'permits']
+        $reasons = ['callable' => 'what a callable decides', 'concurrency' => 'permits']
             + ($this->input === [] ? ['input' => 'buckets by a body field; name one with --input FIELD=VALUE'] : []);
         $omissions = [];
         foreach ($this->outline as ['rule' => $rule, 'dependsOn' => $needs]) {
@@ -81,12 +84,12 @@ final class ClientKeys
         return $this->rules->compiled->visit(
             'GET',
             null,
-            (string) $this->given->text('key'),
+            $this->client->text,
             $plan,
             $this->given->text('address'),
             $this->input,
             $this->given->text('name') ?? '',
-            $this->given->count('ipv6-prefix'),
+            $this->client->ipv6Prefix,
         )->limits();
     }
 

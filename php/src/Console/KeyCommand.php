@@ -25,7 +25,7 @@ abstract class KeyCommand extends Command
 
     protected function configure(): void
     {
-        $this->addArgument('key', InputArgument::REQUIRED, 'A key; with --rules, user:ID, key:API_KEY or an address');
+        $this->addArgument('key', InputArgument::REQUIRED, 'A key; with --rules, a user, an address or key:API_KEY');
         $this->addArgument('limit', InputArgument::OPTIONAL, 'The limit as the app has it; none with --rules');
         $this->addOption('rules', null, InputOption::VALUE_REQUIRED, 'The middleware\'s rules file');
         foreach (self::RULES_OPTIONS as $name => $description) {

@@ -26,6 +26,7 @@ final class ReplayCommand extends Command
         'exempt' => ['The middleware\'s exempt ranges', ''],
         'ipv6-prefix' => ['The middleware\'s ipv6Prefix', '64'],
         'max-wait' => ['The middleware\'s maxWait', '1'],
+        'script' => ['The app\'s SCRIPT_NAME, such as /shop/index.php', '/index.php'],
         'size' => ['Memory for the counters', '256M'],
     ];
 
@@ -54,9 +55,10 @@ final class ReplayCommand extends Command
             exempt: $given->texts('exempt'),
             headers: 'none',
             name: '',
-            maxWait: $given->seconds('max-wait'),
+            maxWait: $given->seconds('max-wait', least: 0),
         );
-        $judge = new Judge($rules, $gate, $given->text('plan'), (string) $given->text('size'), $tally);
+        [$script, $size] = [(string) $given->text('script'), (string) $given->text('size')];
+        $judge = new Judge($rules, $gate, $script, $given->text('plan'), $size, $tally);
 
         try {
             foreach ($timeline->seconds(self::progress($screen, $files, $format)) as $second => $requests) {

@@ -124,7 +124,8 @@ final class Extras
                 continue;
             }
             try {
-                $decisions[$key] = $this->limiter->consumeAll([$key => $limit], $charge['cost'], $charge['maxWait']);
+                $maxWait = $charge['maxWait'] ?? 0;
+                $decisions[$key] = $this->limiter->consumeAll([$key => $limit], $charge['cost'], $maxWait);
             } catch (StoreException) {
                 // A trial must not fail a request that the real limits let through.
                 break;

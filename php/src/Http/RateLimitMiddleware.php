@@ -64,7 +64,7 @@ final class RateLimitMiddleware implements MiddlewareInterface
         private readonly ?LoggerInterface $logger = null,
         ?callable $onDenied = null,
     ) {
-        if ($exempt && !\is_string($exempt) && \is_callable($exempt)) {
+        if ($exempt && \is_callable($exempt)) {
             /** @var callable(ServerRequestInterface): bool $exempt */
             $this->exempt = $exempt(...);
             $exempt = [];

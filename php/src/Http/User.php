@@ -20,11 +20,15 @@ final class User
     {
         /** @var mixed $id */
         $id = \is_scalar($user) ? $user : self::member($user, 'id', self::ID_METHODS);
+        // A UUID object is an id itself, whereas a model's text is its JSON.
+        if ($id === null && $user instanceof \Stringable && !$user instanceof \ArrayAccess) {
+            $id = $user;
+        }
         $text = \is_int($id) || \is_string($id) || \is_float($id) || $id instanceof \Stringable ? (string) $id : '';
 
         return $text !== '' ? $text : throw new \ValueError(
-            'The request\'s "user" attribute (' . \get_debug_type($user) . ') has no id to limit by. '
-            . 'Give it an "id" or a getId(), or leave it null for an anonymous request.',
+            'The user (' . \get_debug_type($user) . ') has no id to limit by. '
+            . 'Give it an "id" or a getId(), or leave the "user" attribute null for an anonymous request.',
         );
     }
 

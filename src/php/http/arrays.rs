@@ -4,7 +4,9 @@ use std::hash::{BuildHasher, Hasher};
 use std::slice;
 
 use ext_php_rs::ffi;
+use ext_php_rs::flags::FunctionType;
 use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
+use ext_php_rs::zend::Function;
 use foldhash::quality::{FoldHasher, RandomState};
 
 use crate::error::{Error, Result, quoted};
@@ -23,6 +25,21 @@ thread_local! {
 
 pub fn to_value(value: &Zval) -> Result<Value> {
     read(value, 0)
+}
+
+/// PHP's own functions do not count: none takes a request, and `'by' => 'header'` is a mistake.
+pub fn names_callable(name: &Value) -> bool {
+    match name.items() {
+        [Value::Text(function)] if matches!(name, Value::Text(_)) => {
+            let known = Function::try_from_function(&function.trim_start_matches('\\').to_ascii_lowercase());
+            zend::string(function).is_callable()
+                && known.is_none_or(|known| matches!(known.function_type(), Ok(FunctionType::User)))
+        }
+        [Value::Text(class), Value::Text(method)] => {
+            zend::list([class, method].map(zend::string)).is_callable()
+        }
+        _ => false,
+    }
 }
 
 fn read(value: &Zval, depth: usize) -> Result<Value> {

@@ -16,7 +16,7 @@ use ext_php_rs::types::{ZendHashTable, Zval};
 use ext_php_rs::zend::{ExecutorGlobals, Function};
 use foldhash::quality::FixedState;
 
-use super::arrays::{Fingerprint, to_value};
+use super::arrays::{Fingerprint, names_callable, to_value};
 use crate::error::Result;
 use crate::http::address::Ranges;
 use crate::http::cache::Cache;
@@ -78,7 +78,9 @@ pub fn end_request() {
 }
 
 fn rules_by_content(source: &Zval, fingerprint: &Fingerprint) -> Result<Rc<RuleSet>> {
-    find_or_make(&RULES, fingerprint.finish(), || RuleSet::compile(&to_value(source)?).map(Rc::new))
+    find_or_make(&RULES, fingerprint.finish(), || {
+        RuleSet::compile_with(&to_value(source)?, names_callable).map(Rc::new)
+    })
 }
 
 fn held(table: &ZendHashTable) -> Option<Rc<RuleSet>> {

@@ -166,7 +166,7 @@ fn charges(given: Arguments) -> Answer {
             ("key", zend::string(key)),
             ("limit", zend::optional(limit.map(limit::to_object))),
             ("cost", zend::integer(cost)),
-            ("maxWait", zend::float(max_wait.unwrap_or(0.0))),
+            ("maxWait", zend::optional(max_wait.map(zend::float))),
             ("refundStatuses", zend::list(statuses.iter().copied().map(zend::integer))),
             ("refundCallable", zend::optional(callable)),
         ])

@@ -85,6 +85,39 @@ final class KeyCommandsTest extends TestCase
         self::assertSame(3, $charge('/sms', 'user:8')->remaining);
     }
 
+    public function testAClientMayBeTypedOrPastedFromTop(): void
+    {
+        $limiter = new \RateLimiter($dsn = Stores::dsn('shm'));
+        $file = Run::rules(['/' => ['by' => ['client', 'ip'], 'limit' => '1/hour']]);
+        foreach (['ann', 'ann@example.com', 'user:zoë', 'key:' . md5('a'), '192.0.2.1', '2001:db8::1'] as $client) {
+            $limits = Rules::fromFile($file)->limitsFor('GET', '/', $client);
+            $shown = array_map(fn ($key) => Rules::splitKey($key)['client'], array_keys($limits));
+            $limiter->consumeAll($limits);
+            foreach ([$client, ...$shown] as $name) {
+                self::assertSame(0, Run::on($dsn, 'reset', $name, '--rules', $file)->status, $name);
+                self::assertTrue($limiter->consumeAll($limits)->allowed, $name);
+            }
+        }
+    }
+
+    public function testAResetOrABlockStillCountsInALaterOutage(): void
+    {
+        $server = new RedisServer();
+        $limiter = new \RateLimiter($dsn = $server->dsn());
+        foreach (['freed', 'freed', 'held', 'held'] as $key) {
+            $limiter->consume($key, '1/hour');
+        }
+        Run::on($dsn, 'reset', 'freed', '1/hour');
+        Run::on($dsn, 'block', 'blocked', '1/hour', '600');
+        $server->kill();
+
+        $allowed = Script::run(
+            'return array_map(fn ($key) => (new RateLimiter($dsn))->consume($key, "1/hour")->allowed, $keys);',
+            ['dsn' => $dsn, 'keys' => ['freed', 'held', 'blocked']],
+        );
+        self::assertSame([true, false, false], $allowed);
+    }
+
     public function testAnAccountLockedOutOfOneRuleIsFreed(): void
     {
         $limiter = new \RateLimiter($dsn = Stores::dsn('shm'));
@@ -174,7 +207,8 @@ final class KeyCommandsTest extends TestCase
             'seconds with a unit' => [['block', 'a', '1/hour', '15m'], 'seconds'],
             'block too long' => [['block', 'a', '1/hour', '1e9'], '400 days'],
             'plan without rules' => [['reset', 'a', '1/hour', '--plan=pro'], '--plan needs --rules'],
-            'bare name' => [['reset', 'ann', '--rules=RULES'], 'user:ID'],
+            'mistyped address' => [['reset', '203.0.113.777', '--rules=RULES'], 'not an address'],
+            'a whole key as a client' => [['reset', '/api/*|user:7', '--rules=RULES'], 'user:ID'],
             'unknown rule' => [['reset', '7', '--rules=RULES', '--rule=/x'], '/api/*'],
             'only a shared bucket' => [['block', '7', '60', '--rules=RULES', '--rule=/sms'], 'own'],
             'no rules file' => [['reset', '7', '--rules=missing.json'], 'missing.json'],

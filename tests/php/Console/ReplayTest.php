@@ -28,6 +28,18 @@ final class ReplayTest extends TestCase
         );
     }
 
+    public function testTakesTheAppsScriptAndAMaxWaitOfZero(): void
+    {
+        $log = str_repeat(self::line(0, request: 'GET /shop/a'), 2);
+        $denied = fn ($rules, ...$options) => self::replay($log, $rules, ...$options)['denied'];
+        $queue = ['limit' => '1/second queue 5'];
+
+        self::assertSame(0, $denied(['/a' => '1/minute']));
+        self::assertSame(1, $denied(['/a' => '1/minute'], '--script=/shop/index.php'));
+        self::assertSame([0, 1], [$denied(['/*' => $queue]), $denied(['/*' => $queue], '--max-wait=0')]);
+        self::assertSame(1, $denied(['/*' => $queue, '/shop/a' => $queue + ['maxWait' => 0]]));
+    }
+
     public function testMergesFilesAndReadsEveryFormOfInput(): void
     {
         $lines = array_map(fn ($at) => self::line($at, '10.0.0.' . $at % 7, "GET /$at"), range(0, 2999));

@@ -44,7 +44,7 @@ final class ClientTest extends HttpTestCase
         $with = fn ($key, $user = null) => self::request(headers: ['X-API-Key' => $key], user: $user);
         $accepts = fn ($key) => $key === 'good';
 
-        self::assertSame('key:' . self::hashOf('good'), $this->clientOf($with('good'), apiKey: $accepts));
+        self::assertSame('key:#' . self::hashOf('good'), $this->clientOf($with('good'), apiKey: $accepts));
         self::assertSame('ip:203.0.113.7', $this->clientOf($with('bad'), apiKey: $accepts));
         self::assertSame('ip:203.0.113.7', $this->clientOf($with('good')));
         self::assertSame('user:1', $this->clientOf($with('good', 1), apiKey: $accepts));

@@ -7,7 +7,9 @@ namespace RateLimiter\Tests\Http;
 use PHPUnit\Framework\Attributes\DataProviderExternal;
 use RateLimiter\Limit;
 use RateLimiter\Rules;
+use RateLimiter\Tests\Support\Script;
 use RateLimiter\Tests\Support\Stores;
+use RateLimiter\Tests\Support\TempDir;
 
 final class MatchingTest extends HttpTestCase
 {
@@ -92,6 +94,51 @@ final class MatchingTest extends HttpTestCase
         $admitted = fn ($tenant) => self::admitted($middleware, self::request(headers: ['Tenant' => $tenant]), 5);
 
         self::assertSame([2, 2, 0, 5], array_map($admitted, ['a', 'b', 'a', 'own']));
+    }
+
+    public function testACallableMayBeNamed(): void
+    {
+        $forms = [
+            fn ($method) => [Tenants::class, $method],
+            fn ($method) => Tenants::class . "::$method",
+            fn ($method) => [new Tenants(), $method],
+        ];
+        foreach ($forms as $index => $form) {
+            $rule = array_combine($options = ['by', 'limit', 'cost', 'refundWhen'], array_map($form, $options));
+            $rules = ['/a' => $rule, '/b' => $form('limit'), '/c' => ['by' => ['ip' => $form('limit')]]];
+            $middleware = $this->middleware($rules, exempt: $form('isOwn'), name: "$index");
+            $from = fn ($tenant, $path = '/a') => self::request($path, headers: ['Tenant' => $tenant]);
+
+            self::assertSame(9, self::admitted($middleware, $from('x'), 9, 304));
+            $requests = [$from('x'), $from('y'), $from('own'), '/b', '/c'];
+            self::assertSame([2, 2, 9, 4, 4], array_map(fn ($one) => self::admitted($middleware, $one, 9), $requests));
+        }
+    }
+
+    public function testAFunctionsNameCountsOnlyWhereItMeansNothingElse(): void
+    {
+        $clients = Script::run(<<<'PHP'
+            function ip() { return 'wrong'; }
+            function Tenant_Of() { return 'acme'; }
+            $keys = [];
+            foreach (['ip', 'Tenant_Of'] as $by) {
+                $records = new RateLimiter\Tests\Http\Records();
+                $request = new Nyholm\Psr7\ServerRequest('GET', '/', serverParams: ['REMOTE_ADDR' => '192.0.2.1']);
+                $rules = ['/' => ['by' => $by, 'limit' => '1/s']];
+                (new RateLimiter\Http\RateLimitMiddleware(new RateLimiter('memory://'), $rules, logger: $records))
+                    ->process($request, new RateLimiter\Tests\Http\Handler());
+                $keys[] = $records->all[0]['client'];
+            }
+            return $keys;
+            PHP);
+        self::assertSame(['from:192.0.2.1', 'by:' . self::hashOf('acme')], $clients);
+
+        $rules = fn ($by) => ['/' => ['by' => $by, 'limit' => '1/s']];
+        $file = TempDir::file('rules.json', json_encode($rules(Tenants::class . '::by')));
+        self::assertThrows(\ValueError::class, 'is not client', fn () => Rules::fromFile($file));
+        foreach (['header', '\Header', 'No::such', ['No', 'such']] as $by) {
+            self::assertThrows(\ValueError::class, 'is not client', fn () => new Rules($rules($by)));
+        }
     }
 
     public function testCallablesAreNotCalledWhereNoRuleNeedsThem(): void

@@ -40,10 +40,16 @@ final class RulesTest extends HttpTestCase
 
         self::assertSame(['user:42'], $clients('42'));
         self::assertSame(['user:192.0.2.1'], $clients('user:192.0.2.1'));
-        self::assertSame(['key:' . self::hashOf('secret')], $clients('key:secret'));
+        self::assertSame(['key:#' . self::hashOf('secret')], $clients('key:secret'));
         self::assertSame(['ip:192.0.2.1', 'from:192.0.2.1'], $clients('192.0.2.1'));
         self::assertSame($clients('192.0.2.1'), $clients('ip:::ffff:192.0.2.1'));
-        foreach (['ann', '', 'user:', 'ip:nowhere'] as $unclear) {
+        foreach (['ann', '0b9e6c1a-7f3d-4c1e-9a55-3f0c2d8e4b17', 'tenant:7'] as $id) {
+            foreach ([$id, ['id' => $id], (object) ['id' => $id], new \SplFileInfo($id)] as $user) {
+                self::assertSame(["user:$id"], $clients($user));
+            }
+        }
+        self::assertSame(['user:#' . self::hashOf('ann@example.com')], $clients('ann@example.com'));
+        foreach (['', 'user:', 'key:', 'ip:nowhere'] as $unclear) {
             self::assertThrows(\ValueError::class, '"user:ID"', fn () => $clients($unclear));
         }
         self::assertNull(Rules::splitKey('user:42'));

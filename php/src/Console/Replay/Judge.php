@@ -34,6 +34,7 @@ final class Judge
     public function __construct(
         Rules $rules,
         private readonly Gate $gate,
+        private readonly string $script,
         private readonly ?string $plan,
         string $size,
         private readonly Tally $tally,
@@ -65,7 +66,8 @@ final class Judge
             [$address, $method, $status, $forwarded, $path] = \explode("\t", $line);
             $path = \str_contains($path, '\\') ? \stripcslashes($path) : $path;
             $forwarded = $forwarded === '-' ? '' : $forwarded;
-            $visit = $this->gate->visit($method, $path, ['REMOTE_ADDR' => $address], $forwarded);
+            $server = ['REMOTE_ADDR' => $address, 'SCRIPT_NAME' => $this->script];
+            $visit = $this->gate->visit($method, $path, $server, $forwarded);
             if ($visit === null) {
                 continue;
             }
@@ -133,7 +135,7 @@ final class Judge
     private function admits(array $chargesByRule, int $status): bool
     {
         $limits = $costs = $refunds = $kept = [];
-        $maxWait = 0.0;
+        $maxWait = null;
         foreach ($chargesByRule as $rule => $charges) {
             $this->tally->countRequest((string) $rule);
             foreach ($charges as $charge) {
@@ -142,8 +144,8 @@ final class Judge
                 $isShared = isset($limits[$key]);
                 $limits[$key] = $isShared ? Limit::all($limits[$key], $limit) : $limit;
                 $costs[$key] = $isShared ? \max($costs[$key], $cost) : $cost;
-                if ($charge['maxWait'] > 0 && ($maxWait === 0.0 || $charge['maxWait'] < $maxWait)) {
-                    $maxWait = $charge['maxWait'];
+                if ($charge['maxWait'] !== null) {
+                    $maxWait = \min($maxWait ?? \INF, $charge['maxWait']);
                 }
                 if (\in_array($status, $charge['refundStatuses'], true)) {
                     $refunds[$key] = 0;
@@ -153,7 +155,7 @@ final class Judge
             }
         }
 
-        $decision = $this->limiter->consumeAll($limits, $costs, $maxWait);
+        $decision = $this->limiter->consumeAll($limits, $costs, $maxWait ?? 0);
         if ($refunds !== []) {
             $decision->settle(\array_diff_key($refunds, $kept));
         }

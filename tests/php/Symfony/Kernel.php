@@ -66,7 +66,6 @@ final class Kernel extends HttpKernel
                 'handle_all_throwables' => true,
                 'php_errors' => ['log' => true],
                 'router' => ['resource' => "$this->folder/routes.yaml", 'utf8' => true],
-                'annotations' => false,
             ]);
             $user = ['password' => 'secret'];
             $container->loadFromExtension('security', [

@@ -231,8 +231,11 @@ impl<'a> RuleVisit<'a> {
                     (None, _) => self.push_address(key, "ip:"),
                 }
             }
-            (Part::Asked(question), _) => {
+            (Part::Asked { question, place }, _) => {
                 key.push_str("by:");
+                if *place > 0 {
+                    key.extend([itoa::Buffer::new().format(place + 1), "="]);
+                }
                 match self.answer(*question) {
                     None => return Ok(false),
                     Some(Value::Null) => self.push_address(key, "ip:"),

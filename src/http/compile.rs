@@ -82,6 +82,7 @@ impl Compiler {
             }
             _ => drop(self.add_rule(id, rules, vec![text.into()])?),
         }
+        number_callables(&mut self.set.rules[first..]);
         for number in first..self.set.rules.len() {
             match &pattern {
                 Some(pattern) => self.set.router.insert(pattern, number),
@@ -105,6 +106,19 @@ impl Compiler {
         }
         self.set.rules.push(Some(rule));
         Ok(self.set.rules.len() - 1)
+    }
+}
+
+/// Two callables that give the same answer, say for a tenant and a project, must not share a bucket.
+fn number_callables(rules: &mut [Option<Rule>]) {
+    let mut seen: HashMap<&str, usize> = HashMap::default();
+    for Rule { id, buckets, .. } in rules.iter_mut().flatten() {
+        let count = seen.entry(id.as_str()).or_default();
+        for part in buckets.iter_mut().flat_map(|bucket| &mut bucket.parts) {
+            if let Part::Asked { place, .. } = part {
+                (*place, *count) = (*count, *count + 1);
+            }
+        }
     }
 }
 
@@ -247,7 +261,7 @@ impl<'a> RuleReader<'a> {
     fn buckets(&mut self, by: &Value, limits: &Option<Limits>) -> Result<Vec<Bucket>> {
         let with_limits = |parts| Bucket { parts, limits: limits.clone() };
         let buckets: Vec<Bucket> = match by {
-            Value::Callable => vec![with_limits(vec![Part::Asked(self.ask_callable())])],
+            Value::Callable => vec![with_limits(vec![self.asked_part()])],
             Value::Map(_) if limits.is_some() => {
                 return mistake(r#"a map holds the limits, so drop "limit""#);
             }
@@ -259,14 +273,21 @@ impl<'a> RuleReader<'a> {
                 buckets.collect::<Result<_>>()?
             }
             _ => {
-                let buckets = by.items().iter().map(|item| match item {
+                let buckets = by.items().iter().enumerate().map(|(index, item)| match item {
                     Value::Text(parts) => self.parts(parts).map(with_limits),
+                    Value::Callable => {
+                        self.under(&index.to_string(), |reader| Ok(with_limits(vec![reader.asked_part()])))
+                    }
                     _ => Err(item.refusal(r#"parts such as "ip" or "ip+input:email""#)),
                 });
                 buckets.collect::<Result<_>>()?
             }
         };
         if buckets.is_empty() { Err(by.refusal("at least one part")) } else { Ok(buckets) }
+    }
+
+    fn asked_part(&mut self) -> Part {
+        Part::Asked { question: self.ask_callable(), place: 0 }
     }
 
     fn parts(&mut self, text: &str) -> Result<Vec<Part>> {

@@ -21,7 +21,7 @@ fn outline(rule: &Rule) -> Outline<'_> {
     let parts = rule.parts().filter_map(|part| match part {
         Part::Client => Some("client"),
         Part::Input(..) => Some("input"),
-        Part::Asked(_) => Some("callable"),
+        Part::Asked { .. } => Some("callable"),
         Part::Address | Part::Global => None,
     });
     let options = [

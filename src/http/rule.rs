@@ -99,7 +99,11 @@ pub enum Part {
     Global,
     /// The body's field of that name, which is escaped for a key.
     Input(String, usize),
-    Asked(usize),
+    /// A callable's answer. `place` counts a pattern's callables from 0, to keep their buckets apart.
+    Asked {
+        question: usize,
+        place: usize,
+    },
 }
 
 #[derive(Clone)]

@@ -59,7 +59,7 @@ final class User
             return \is_array($user) ? $user[$name] ?? null : null;
         }
         foreach ($methods as $method) {
-            if (\method_exists($user, $method)) {
+            if (\method_exists($user, $method) && \is_callable([$user, $method])) {
                 return $user->$method();
             }
         }

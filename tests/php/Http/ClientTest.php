@@ -21,6 +21,14 @@ final class ClientTest extends HttpTestCase
         foreach ([42, '42', ['id' => 42], (object) ['id' => 42], new \ArrayObject(['id' => 42]), $entity] as $user) {
             self::assertSame('user:42', $this->clientOf(self::request(user: $user)));
         }
+        $reserved = new class {
+            public int $id = 42;
+
+            private function getId(): void
+            {
+            }
+        };
+        self::assertSame('user:42', $this->clientOf(self::request(user: $reserved)));
         self::assertSame('user:0', $this->clientOf(self::request(user: 0)));
         self::assertSame('ip:203.0.113.7', $this->clientOf(self::request(user: false)));
     }

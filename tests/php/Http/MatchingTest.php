@@ -96,6 +96,21 @@ final class MatchingTest extends HttpTestCase
         self::assertSame([2, 2, 0, 5], array_map($admitted, ['a', 'b', 'a', 'own']));
     }
 
+    public function testEachCallableOfAPatternHasItsOwnBuckets(): void
+    {
+        $by = array_map(fn ($name) => fn ($request) => $request->getHeaderLine($name), ['Tenant', 'Project']);
+        $of = fn ($tenant, $project) => self::request(headers: ['Tenant' => $tenant, 'Project' => $project]);
+        $requests = [$of('1', '2'), $of('2', '1'), $of('1', '3'), $of('3', '1')];
+        $asList = ['by' => ['global', ...$by], 'limit' => '9/hour'];
+        $asRules = array_map(fn ($one) => ['by' => $one, 'limit' => '1/hour'], $by);
+
+        foreach ([['by' => $by, 'limit' => '1/hour'], $asRules] as $index => $rule) {
+            $middleware = $this->middleware(['/' => $rule], name: "$index");
+            self::assertSame([200, 200, 429, 429], self::statuses($middleware, $requests));
+        }
+        self::assertSame(9, self::admitted($this->middleware(['/' => $asList]), $requests[0], 10));
+    }
+
     public function testACallableMayBeNamed(): void
     {
         $forms = [

@@ -6,6 +6,7 @@ use super::client::{Call, Client, Deadline, Host};
 use super::keys::Names;
 use super::script::{self, Bytes, COUNTERS, Command, PERMITS, Reply};
 use crate::error::Result;
+use crate::stats::Event;
 use crate::store::call::{Ask, Op, Outcome, PermitOp, counters};
 use crate::store::shm::Segment;
 use crate::time::Clock;
@@ -63,7 +64,9 @@ impl<'a> Session<'a> {
         let calls: SmallVec<[Call; 1]> = calls.collect();
         let answers = self.client.run(&self.host, &mut self.deadline, &calls);
         let read = |(answer, call): (Result<Vec<u8>>, &Call)| {
-            Ok(script::counters_replies(&answer?, 1, call.keys.len())?.next().expect("one group was read"))
+            let answer = answer?;
+            let mut replies = self.understood(script::counters_replies(&answer, 1, call.keys.len()))?;
+            Ok(replies.next().expect("one group was read"))
         };
         Ok(answers.into_iter().zip(&calls).map(read).collect())
     }
@@ -96,7 +99,9 @@ impl<'a> Session<'a> {
         let mut outcomes = vec![Ok(Outcome::default()); asks.len()];
         for (answer, batch) in self.client.run(&self.host, &mut self.deadline, &calls).iter().zip(batches) {
             let bytes = answer.as_ref().map_err(Clone::clone);
-            match bytes.and_then(|bytes| script::counters_replies(bytes, batch.len(), rules.len())) {
+            match bytes
+                .and_then(|bytes| self.understood(script::counters_replies(bytes, batch.len(), rules.len())))
+            {
                 Ok(replies) => {
                     batch.iter().zip(replies).for_each(|(place, reply)| outcomes[place.1] = Ok(reply.outcome))
                 }
@@ -112,6 +117,12 @@ impl<'a> Session<'a> {
         let (keys, argument) = (names.list(), script::permits_request(op, permit, self.clock)?);
         let call =
             Call { script: &PERMITS, slot: self.client.slot(keys[0]), keys: &keys, argument: &argument };
-        script::permits_reply(&self.client.run(&self.host, &mut self.deadline, &[call]).swap_remove(0)?)
+        let answer = self.client.run(&self.host, &mut self.deadline, &[call]).swap_remove(0)?;
+        self.understood(script::permits_reply(&answer))
+    }
+
+    /// The client counts its own failures, but cannot know that an answer makes no sense.
+    fn understood<T>(&self, reply: Result<T>) -> Result<T> {
+        reply.inspect_err(|_| self.host.stats.count(Event::Error, 1))
     }
 }

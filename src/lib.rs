@@ -10,6 +10,7 @@ pub mod limiter;
 pub mod log;
 #[cfg(feature = "php")]
 mod php;
+pub mod process;
 pub mod stats;
 pub mod store;
 pub mod time;

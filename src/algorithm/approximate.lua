@@ -22,5 +22,6 @@ if changing then
   end
   if used < 0 then used = 0 end
   if extra < 0 then extra = 0 end
-  stamp, ends = at, used > 0 and start + 2 * period or extra > 0 and start + period or 0
+  stamp = at
 end
+ends = used > 0 and start + 2 * period or extra > 0 and start + period or 0

@@ -1,7 +1,7 @@
 //! Two clock-aligned windows. `used` is the current one's count and `extra` the previous one's,
 //! which weighs less as the current one goes by.
 
-use super::{Charge, Reading, State, divmod};
+use super::{Reading, State, divmod};
 use crate::limit::Spec;
 use crate::time::Micros;
 
@@ -15,7 +15,7 @@ pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, i64) {
 }
 
 #[inline(always)]
-pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option<Charge>) -> Micros {
+pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option<&Reading>) {
     let start = start(rule, reading.at);
     let (current, previous) = match refunding.map(|charge| start - charge.at) {
         None => (amount, (reading.used + amount).min(0)),
@@ -25,6 +25,11 @@ pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option
     };
     reading.used = (reading.used + current).max(0);
     reading.extra = (reading.extra + previous).max(0);
+}
+
+#[inline(always)]
+pub fn ends(rule: &Spec, reading: &Reading) -> Micros {
+    let start = start(rule, reading.at);
     match (reading.used, reading.extra) {
         (0, 0) => 0,
         (0, _) => start + rule.period,

@@ -1,8 +1,8 @@
 //! The meter behind the token bucket and the queue. `used` drains at the limit's rate, and `extra`
 //! carries the fraction of a unit already drained, in parts of a period, so that nothing drifts.
 
-use super::{Charge, MAX_LIFETIME, Reading, State, divmod};
-use crate::limit::Spec;
+use super::{MAX_GIVEN_BACK, MAX_LIFETIME, Reading, State, divmod};
+use crate::limit::{Algorithm, Spec};
 use crate::time::Micros;
 
 #[inline(always)]
@@ -17,16 +17,28 @@ pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, i64) {
 }
 
 #[inline(always)]
-pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option<Charge>) -> Micros {
-    let undrained = |charge: Charge| {
-        (charge.level - divmod((reading.at - charge.at).max(0), rule.count, 0, rule.period).0).max(0)
-    };
-    reading.used += refunding.map_or(amount, |charge| amount.max(-undrained(charge)));
-    if reading.used > 0 {
-        return time_at(rule, reading, 0);
+pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option<&Reading>) {
+    let amount = refunding.map_or(amount, |charge| -refundable(rule, reading, charge, -amount));
+    reading.used += amount;
+    if reading.used <= 0 {
+        (reading.used, reading.extra, reading.given_back) = (0, 0, 0);
+    } else if amount < 0 {
+        reading.given_back = (reading.given_back - amount).min(MAX_GIVEN_BACK);
     }
-    (reading.used, reading.extra) = (0, 0);
-    0
+}
+
+/// How much of a charge can go back without taking from later callers: no more than the bucket has held
+/// at every moment since.
+#[inline(always)]
+fn refundable(rule: &Spec, reading: &Reading, charge: &Reading, amount: i64) -> i64 {
+    let (drained, _) = divmod((reading.at - charge.at).max(0), rule.count, charge.extra, rule.period);
+    let has_turns_booked = rule.algorithm == Algorithm::Queue || reading.used > rule.capacity;
+    if has_turns_booked && reading.used > charge.used - drained {
+        // Someone is booked after this charge, and the next caller would be given their turn.
+        return 0;
+    }
+    let held = charge.used - (reading.given_back - charge.given_back).max(0);
+    (held.max(amount) - drained).clamp(0, amount)
 }
 
 #[inline(always)]

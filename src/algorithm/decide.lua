@@ -8,7 +8,8 @@ if pass == WRITE and (fits and op <= LEASE or op == ADJUST or op == RESOLVE) the
     local wanted, least = unpack('<dd', request, #request - 15)
     local raised = used > least and used or least
     local ahead = math.min(wanted, math.floor((capacity - raised - cost) / 16))
-    if ahead > 0 then used, amount = raised, cost + ahead end
+    -- The margin counts as given back, so that no refund of an earlier charge can take it away.
+    if ahead > 0 then used, amount, given_back = raised, cost + ahead, given_back + least end
   end
   changing = amount ~= 0
   if changing and usage == 0 then opened = at end

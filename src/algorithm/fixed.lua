@@ -1,8 +1,7 @@
 -- The twin of fixed.rs. `extra` is the window's end.
-if used == 0 or at >= extra then
-  used, extra = 0, at + period
-end
-if algorithm == FIXED then
+if algorithm == UNALIGNED then
+  if used == 0 or at >= extra then used, extra = 0, at + period end
+else
   local start = at - at % period
   extra = start + period
   if boundaries then
@@ -23,7 +22,5 @@ usage, fits = used, used + cost <= capacity
 
 --#include decide.lua
 
-if changing then
-  used, stamp = used + amount, at
-  if used > 0 then ends = extra else used = 0 end
-end
+if changing then used, stamp = used + amount, at end
+if used > 0 then ends = extra else used = 0 end

@@ -1,7 +1,7 @@
 //! Fixed windows: aligned to the clock or the calendar, or opened by the first hit.
 //! `extra` is the window's end.
 
-use super::{Reading, State};
+use super::State;
 use crate::limit::{Algorithm, Spec};
 use crate::time::{DAY, Micros};
 
@@ -25,11 +25,5 @@ pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, Micros) {
             (start, start + rule.period)
         }
     };
-    (if is_running && state.stamp >= start { state.used } else { 0 }, end)
-}
-
-#[inline(always)]
-pub fn change(reading: &mut Reading, amount: i64) -> Micros {
-    reading.used = (reading.used + amount).max(0);
-    if reading.used > 0 { reading.extra } else { 0 }
+    (if state.stamp >= start { state.used } else { 0 }, end)
 }

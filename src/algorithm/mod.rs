@@ -12,13 +12,14 @@ mod sliding;
 
 use bytemuck::{Pod, Zeroable};
 
-pub use log::{Entry, Log, Span};
+pub use log::{Entry, Log, Span, in_order};
 
 use crate::limit::{Algorithm, Spec};
 use crate::time::{DAY, Micros, NEVER};
 
 /// Usage saturates here, which keeps every sum exact in Lua's doubles.
 pub const MAX_USAGE: i64 = (1 << 48) - 1;
+pub const MAX_GIVEN_BACK: i64 = 1 << 52;
 /// No counter is kept longer than this after its last write, whatever its debt.
 pub const MAX_LIFETIME: Micros = 3650 * DAY;
 
@@ -26,7 +27,7 @@ pub const MAX_LIFETIME: Micros = 3650 * DAY;
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct State {
-    /// When `used` and `extra` were true. It never goes back.
+    /// When `used` and `extra` were true.
     pub stamp: Micros,
     pub blocked_until: Micros,
     /// When usage last rose from nothing. An earlier charge has nothing left to refund.
@@ -47,14 +48,8 @@ pub struct Reading {
     pub used: i64,
     /// Each algorithm says what it reports here.
     pub extra: i64,
-}
-
-/// Which charge a refund undoes.
-#[derive(Clone, Copy, Debug)]
-pub struct Charge {
-    pub at: Micros,
-    /// A bucket's usage just after the charge. What has drained of it since is not refunded.
-    pub level: i64,
+    /// All that a bucket has given back since it was last empty.
+    pub given_back: i64,
 }
 
 /// The log needs one more entry and has no room. Nothing was changed.
@@ -71,17 +66,19 @@ pub fn read(rule: &Spec, state: &State, log: &mut Log, now: Micros, cost: i64) -
         Algorithm::Bucket | Algorithm::Queue => bucket::read(rule, state, at),
         Algorithm::Approximate => approximate::read(rule, state, at),
     };
-    Reading { now, at, blocked_until: state.blocked_until, used, extra }
+    let given_back = if rule.drains() && used > 0 { log.span.number() } else { 0 };
+    Reading { now, at, blocked_until: state.blocked_until, used, extra, given_back }
 }
 
-/// How much of `amount` can apply to a counter just read.
+/// How much of `amount` can apply to a counter just read. A refund comes with the reading that its
+/// charge left.
 #[inline(always)]
-pub fn applicable(state: &State, reading: &Reading, amount: i64, refunding: Option<Charge>) -> i64 {
+pub fn applicable(state: &State, reading: &Reading, amount: i64, refunding: Option<&Reading>) -> i64 {
     let is_stale = amount < 0 && refunding.is_some_and(|charge| charge.at < state.opened);
     if is_stale { 0 } else { amount.min(MAX_USAGE - reading.used) }
 }
 
-/// Adds an [`applicable`] amount to a counter, or gives it back, and returns when its usage is gone.
+/// Adds an [`applicable`] amount to a counter, or gives it back.
 #[inline(always)]
 pub fn change(
     rule: &Spec,
@@ -89,25 +86,37 @@ pub fn change(
     log: &mut Log,
     reading: &mut Reading,
     amount: i64,
-    refunding: Option<Charge>,
-) -> Result<Micros, LogFull> {
+    refunding: Option<&Reading>,
+) -> Result<(), LogFull> {
     let refunding = refunding.filter(|_| amount < 0);
     let was_unused = reading.usage(rule) == 0;
-    let ends = if rule.algorithm == Algorithm::Sliding {
-        sliding::change(rule, state, log, reading, amount, refunding)?
-    } else {
-        let ends = match rule.algorithm {
-            Algorithm::Approximate => approximate::change(rule, reading, amount, refunding),
-            Algorithm::Bucket | Algorithm::Queue => bucket::change(rule, reading, amount, refunding),
-            _ => fixed::change(reading, amount),
-        };
+    match rule.algorithm {
+        Algorithm::Sliding => sliding::change(rule, state, log, reading, amount, refunding)?,
+        Algorithm::Fixed | Algorithm::Unaligned => reading.used = (reading.used + amount).max(0),
+        Algorithm::Approximate => approximate::change(rule, reading, amount, refunding),
+        Algorithm::Bucket | Algorithm::Queue => {
+            bucket::change(rule, reading, amount, refunding);
+            log.span = Span::holding(reading.given_back);
+        }
+    }
+    if rule.algorithm != Algorithm::Sliding {
         (state.stamp, state.used, state.extra) = (reading.at, reading.used, reading.extra);
-        ends
-    };
+    }
     if was_unused {
         state.opened = reading.at;
     }
-    Ok(ends)
+    Ok(())
+}
+
+/// When the usage of a counter just read or changed is gone. Zero if there is none.
+#[inline(always)]
+pub fn ends(rule: &Spec, state: &State, reading: &Reading) -> Micros {
+    match rule.algorithm {
+        Algorithm::Approximate => approximate::ends(rule, reading),
+        _ if reading.used == 0 => 0,
+        Algorithm::Sliding => state.stamp + rule.period,
+        _ => reading.time_at(rule, 0),
+    }
 }
 
 /// Whether any wait could make room for `cost`.
@@ -125,10 +134,6 @@ impl Reading {
     /// The reading of a counter that was never used.
     pub fn unused(rule: &Spec, now: Micros) -> Self {
         read(rule, &State::default(), &mut Log::default(), now, 0)
-    }
-
-    pub fn charge(&self) -> Charge {
-        Charge { at: self.at, level: self.used }
     }
 
     /// What counts against the capacity.
@@ -159,6 +164,11 @@ impl Reading {
             && self.used + cost <= MAX_USAGE
             && (rule.algorithm != Algorithm::Queue || self.used < rule.capacity);
         self.usage(rule) <= room || (may_queue && self.time_at(rule, room) - self.now <= max_wait)
+    }
+
+    /// Whether usage is within the limit, as opposed to there being room for more.
+    pub fn is_within(&self, rule: &Spec) -> bool {
+        !self.is_blocked() && rule.capacity > 0 && self.usage(rule) <= rule.capacity
     }
 
     /// How long until a hit of that cost may go.

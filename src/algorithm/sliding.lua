@@ -57,7 +57,7 @@ if changing then
     stamp, extra, tail = at, total, tail + 1
   end
   used, total = used + amount, (total + amount) % WRAP
-  if used > 0 then ends = stamp + period else extra, slots, body = total, 0, '' end
+  if used == 0 then extra, slots, body = total, 0, '' end
   kept_used, kept_extra, layout = total, extra, slots > 0 and LOG_HEADER or HEADER
 end
-extra = frees + period
+extra, ends = frees + period, used > 0 and stamp + period or 0

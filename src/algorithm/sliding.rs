@@ -5,9 +5,7 @@
 //! key with one hit needs no log. A reading's `extra` is the one time that its caller can need:
 //! when the cost fits if it does not now, else when `remaining` next grows.
 
-use std::sync::atomic::{Ordering, compiler_fence};
-
-use super::{Charge, Entry, Log, LogFull, Reading, State};
+use super::{Entry, Log, LogFull, Reading, State, in_order};
 use crate::limit::Spec;
 use crate::time::Micros;
 
@@ -40,8 +38,8 @@ pub fn change(
     log: &mut Log,
     reading: &mut Reading,
     amount: i64,
-    refunding: Option<Charge>,
-) -> Result<Micros, LogFull> {
+    refunding: Option<&Reading>,
+) -> Result<(), LogFull> {
     if amount > 0 {
         add(rule, state, log, reading, amount)?;
     } else if amount < 0 && reading.used > 0 {
@@ -50,11 +48,10 @@ pub fn change(
             None => take_newest(state, log, reading.used.min(-amount)),
         };
     }
-    if reading.used > 0 {
-        return Ok(state.stamp + rule.period);
+    if reading.used == 0 {
+        state.extra = state.used;
     }
-    state.extra = state.used;
-    Ok(0)
+    Ok(())
 }
 
 #[inline(always)]
@@ -119,9 +116,9 @@ fn refund(rule: &Spec, state: &mut State, log: &mut Log, amount: i64, charged_at
         // In this order, a kill part-way only moves the amount to a later hit.
         let Entry { time, value } = entries[later];
         entries[later - removed].time = time;
-        compiler_fence(Ordering::SeqCst);
+        in_order();
         entries[later - removed].value = value.wrapping_sub(amount);
-        compiler_fence(Ordering::SeqCst);
+        in_order();
     }
     log.truncate(older - removed);
     (state.used, state.extra) = (state.used.wrapping_sub(amount), state.extra.wrapping_sub(amount));

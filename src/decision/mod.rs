@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 pub use self::headers::{Header, Style};
 pub use self::verdict::Verdict;
 use crate::limit::{Limit, Rule};
+use crate::process::forks;
 use crate::store::call::{Ask, Op, Outcome};
 
 pub struct Decision {
@@ -21,8 +22,8 @@ pub struct Decision {
     keys: SmallVec<[u8; 56]>,
     /// Has no readings if the deny cache decided.
     pub(crate) outcome: Outcome,
-    /// Whether this is a charge that has not been settled.
-    is_open: Cell<bool>,
+    /// For a charge that has not been settled, the process that made it. A fork's copy settles nothing.
+    open_in: Cell<Option<u64>>,
 }
 
 impl Decision {
@@ -42,14 +43,14 @@ impl Decision {
             key_lengths: SmallVec::new(),
             keys: SmallVec::new(),
             outcome: Outcome::of(SmallVec::new()),
-            is_open: Cell::new(false),
+            open_in: Cell::new(None),
         }
     }
 
     /// Completes a blank decision whose verdict and outcome are set.
     #[inline(always)]
     pub(crate) fn record(&mut self, op: Op, asks: &[Ask]) {
-        (self.op, self.is_open) = (op, Cell::new(self.verdict.allowed && op.is_charge()));
+        (self.op, self.open_in) = (op, Cell::new((self.verdict.allowed && op.is_charge()).then(forks)));
         for ask in asks {
             self.charges.push((ask.limit.clone(), ask.cost));
             self.key_lengths.push(ask.key.len() as u32);
@@ -59,7 +60,7 @@ impl Decision {
 
     /// The charge, the first time that it is asked for.
     pub fn take_receipt(&self) -> Option<&Outcome> {
-        self.is_open.take().then_some(&self.outcome)
+        (self.open_in.take() == Some(forks())).then_some(&self.outcome)
     }
 
     /// Gives `each` every key's own decision, which cannot be settled. In a call that was denied, a
@@ -85,7 +86,7 @@ impl Decision {
             let outcome = Outcome { admitted, local, unanswered, readings: readings.into(), ..self.outcome };
             let op = if admitted == self.verdict.allowed { self.op } else { Op::Peek };
             let part = Self::new(op, own, Verdict::new(op, own, &outcome), outcome);
-            part.is_open.set(false);
+            part.open_in.set(None);
             each(ask.key, part);
         }
     }

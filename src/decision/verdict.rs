@@ -1,7 +1,7 @@
 //! What a store's readings mean to the caller.
 
 use crate::algorithm::Reading;
-use crate::store::call::{Ask, Op, Outcome};
+use crate::store::call::{Ask, Op, Outcome, counters};
 use crate::time::{Micros, NEVER, SECOND, whole_seconds};
 
 /// The fields are the deciding limit's: the longest wait if denied, else the least remaining.
@@ -26,7 +26,12 @@ pub struct Verdict {
 impl Verdict {
     #[inline(always)]
     pub fn new(op: Op, asks: &[Ask], outcome: &Outcome) -> Self {
-        if outcome.admitted { Self::admission(op, asks, outcome) } else { Self::denial(op, asks, outcome) }
+        let mut admitted = outcome.admitted;
+        if op == Op::Adjust && outcome.unanswered == 0 {
+            admitted =
+                counters(asks).zip(&outcome.readings).all(|((.., rule), reading)| reading.is_within(rule));
+        }
+        if admitted { Self::admission(op, asks, outcome) } else { Self::denial(op, asks, outcome) }
     }
 
     #[inline(always)]
@@ -75,7 +80,12 @@ impl Verdict {
             let cost = if op.is_question() { ask.cost } else { 0 };
             for rule in ask.limit.rules() {
                 let reading = &outcome.readings[index];
-                if !reading.admits(rule, cost, op.max_wait()) {
+                let has_room = if op == Op::Adjust {
+                    reading.is_within(rule)
+                } else {
+                    reading.admits(rule, cost, op.max_wait())
+                };
+                if !has_room {
                     verdict.violated |= 1 << index;
                     let delay = reading.wait(rule, cost);
                     if delay > longest {

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use siphasher::sip128::SipHasher13;
 
 pub use calendar::Calendar;
-pub use spec::{Algorithm, MAX_COUNT, MAX_PERIOD, Spec};
+pub use spec::{Algorithm, MAX_COUNT, MAX_PERIOD, Spec, check_count, check_span};
 
 use crate::error::{Error, Result};
 use crate::time::Micros;
@@ -62,13 +62,18 @@ impl Limit {
         let texts: Vec<String> = specs.iter().map(Spec::to_string).collect();
         let text = texts.join("; ");
         let mut rules: Vec<Rule> = specs.into_iter().zip(texts).map(Rule::new).collect();
-        for index in 0..rules.len() {
-            let rule = &rules[index];
-            rules[index].follows = rules.iter().enumerate().any(|(other_index, other)| {
-                other.counter == rule.counter
-                    && other.compare_memory(rule).then(index.cmp(&other_index)).is_gt()
-            });
+        // Rules that name one counter but drain or expire differently cannot share a state. The one
+        // that remembers longest keeps the counter, and each other pace has one beside it.
+        let paces: Vec<Option<String>> = (0..rules.len())
+            .map(|index| {
+                Some(rules[index].pace()).filter(|pace| *pace != rules[leader(&rules, index)].pace())
+            })
+            .collect();
+        for (rule, pace) in rules.iter_mut().zip(paces) {
+            rule.counter.extend(pace.map(|pace| format!("@{pace}")));
+            rule.counter_hash = hash(rule.counter.as_bytes());
         }
+        (0..rules.len()).for_each(|index| rules[index].follows = leader(&rules, index) != index);
         Ok(Self(Rc::new(Parts { rules, text })))
     }
 
@@ -82,7 +87,7 @@ impl Limit {
     }
 
     pub fn with_penalty(&self, penalty: Micros) -> Result<Self> {
-        spec::check_span("a penalty", penalty)?;
+        check_span("a penalty", penalty)?;
         Self::new(self.specs().map(|spec| Spec { penalty, ..spec }).collect())
     }
 
@@ -112,7 +117,7 @@ impl Rule {
     fn new((spec, text): (Spec, String)) -> Self {
         let counter = spec.counter();
         Self {
-            counter_hash: hash(counter.as_bytes()),
+            counter_hash: 0,
             fingerprint: hash(text.as_bytes()),
             label: spec.name.clone().unwrap_or(text),
             counter,
@@ -127,6 +132,12 @@ impl fmt::Display for Limit {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(self.text())
     }
+}
+
+/// Of the rules on the same counter as that one, the one that charges it.
+fn leader(rules: &[Rule], index: usize) -> usize {
+    let sharers = (0..rules.len()).rev().filter(|&other| rules[other].counter == rules[index].counter);
+    sharers.max_by(|&a, &b| rules[a].compare_memory(&rules[b])).unwrap_or(index)
 }
 
 /// Unkeyed, so only for text that the programmer chooses. It is part of the shared-memory format.

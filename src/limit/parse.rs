@@ -12,6 +12,11 @@ const MAX_TEXT_BYTES: usize = 8192;
 const KEYWORDS: [&str; 10] =
     ["sliding", "fixed", "unaligned", "bucket", "burst", "queue", "approximate", "from", "penalty", "as"];
 
+const NOUNS: [&str; 12] = [
+    "req", "reqs", "request", "requests", "hit", "hits", "call", "calls", "attempt", "attempts", "tries",
+    "tokens",
+];
+
 pub fn specs(text: &[u8]) -> Result<Vec<Spec>> {
     if text.len() > MAX_TEXT_BYTES {
         return refuse(format!("it is longer than {MAX_TEXT_BYTES} bytes"));
@@ -20,7 +25,13 @@ pub fn specs(text: &[u8]) -> Result<Vec<Spec>> {
     if has_thousands_mark(&text, b',') {
         return refuse("a comma between digits could mark thousands or a second limit; write 1000 or 1_000");
     }
-    let parts = text.split([',', ';', '\n']).map(|rest| Reader { rest });
+    // A comma before a word only sets that word off, as in "5/15m, penalty 1h".
+    let ends_limit = |&(at, mark): &(usize, &str)| {
+        mark != "," || !text[at + 1..].trim_start().starts_with(char::is_alphabetic)
+    };
+    let ends = text.match_indices([',', ';', '\n']).filter(ends_limit).map(|(at, _)| at).chain([text.len()]);
+    let mut start = 0;
+    let parts = ends.map(|end| Reader { rest: &text[std::mem::replace(&mut start, end + 1)..end] });
     parts.filter(|part| !part.is_done()).map(Reader::spec).collect()
 }
 
@@ -30,6 +41,21 @@ pub fn refusal(text: &[u8], cause: &Error) -> Error {
 
 fn refuse<T>(cause: impl Into<String>) -> Result<T> {
     Err(Error::Value(cause.into()))
+}
+
+fn ambiguous_point(digits: &str) -> String {
+    format!("the point in {digits} could mark thousands or a fraction; write 1000 or 1_000")
+}
+
+fn unknown<'a, T>(what: &str, word: &str, known: impl Iterator<Item = &'a str> + Clone) -> Result<T> {
+    let guess = nearest(&word.to_lowercase(), known.clone());
+    let is_near = word.len() < 32 && strsim::osa_distance(&word.to_lowercase(), guess) <= 1 + guess.len() / 6;
+    let hint = if is_near {
+        format!("did you mean \"{guess}\"?")
+    } else {
+        format!("expected one of {}", known.collect::<Vec<_>>().join(", "))
+    };
+    refuse(format!("unknown {what} {}; {hint}", quoted(word)))
 }
 
 /// A digit, the mark, and exactly three digits.
@@ -63,17 +89,26 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn spec(mut self) -> Result<Spec> {
         let count = self.whole_number("a count, as in 100/minute")?;
-        self.skip_word(&["r", "req", "reqs", "request", "requests", "hit", "hits"]);
+        let is_nginx = self.skip_word(&["r"]);
+        self.skip_word(&NOUNS);
         if self.is_done() {
             return refuse(format!(
                 "{count} has no period; write {count}/second, {count}/minute or the like"
             ));
         }
-        if self.take(|next| next == '/') != "/" && !self.skip_word(&["per"]) {
-            return refuse(format!("expected \"/\" or \"per\" after the count {count}"));
+        if self.take(|next| next == '/') != "/" && !self.skip_word(&["per", "every", "in"]) {
+            return refuse(format!(
+                "expected \"/\" or \"per\" after the count {count}, which is written in full"
+            ));
         }
         let period = self.period()?;
-        self.modifiers()?.apply(count, period)
+        let spec = self.modifiers()?.apply(count, period)?;
+        if is_nginx && spec.algorithm == Algorithm::Bucket {
+            return refuse(
+                "nginx's burst is a queue: write \"10/second queue 5\", or for a token bucket \"10/second burst 5\"",
+            );
+        }
+        Ok(spec)
     }
 
     fn period(&mut self) -> Result<Period> {
@@ -81,6 +116,10 @@ impl<'a> Reader<'a> {
         let amount = if digits.is_empty() { Ok(1.0) } else { digits.replace('_', "").parse::<f64>() };
         let Ok(amount) = amount else { return refuse(format!("{} is not a number", quoted(digits))) };
         let word = self.take(char::is_alphabetic).to_lowercase();
+        let is_fine_fraction = digits.starts_with("0.") || (word == "ms" && !digits.ends_with('0'));
+        if has_thousands_mark(digits, b'.') && !is_fine_fraction {
+            return refuse(ambiguous_point(digits));
+        }
         match (units::length(&word), Unit::parse(&word)) {
             (Some(length), _) => Ok(Period::Span((amount * length as f64).round() as Micros)),
             (None, Some(unit)) if amount == 1.0 => Ok(Period::Real(unit)),
@@ -88,10 +127,7 @@ impl<'a> Reader<'a> {
                 refuse("a calendar period is one month or one year; give a longer one in days")
             }
             (None, None) if word.is_empty() => refuse("a time needs a unit, such as s, m, h or d"),
-            (None, None) => {
-                let guess = nearest(&word, units::names().chain(["month", "year"]));
-                refuse(format!("unknown unit {}; did you mean \"{guess}\"?", quoted(&word)))
-            }
+            (None, None) => unknown("unit", &word, units::names().chain(["month", "year"])),
         }
     }
 
@@ -106,6 +142,8 @@ impl<'a> Reader<'a> {
                 "unaligned" => found.choose(Algorithm::Unaligned, typed)?,
                 "approximate" | "approx" => found.choose(Algorithm::Approximate, typed)?,
                 "bucket" => found.choose(Algorithm::Bucket, typed)?,
+                "token" if self.skip_word(&["bucket"]) => found.choose(Algorithm::Bucket, "token bucket")?,
+                "leaky" if self.skip_word(&["bucket"]) => found.choose(Algorithm::Queue, "leaky bucket")?,
                 "window" if found.algorithm.is_some() => {}
                 keyword @ ("burst" | "queue") => {
                     found.choose(
@@ -152,8 +190,7 @@ impl<'a> Reader<'a> {
         if word.contains('/') || TimeZone::get(word).is_ok() {
             return Ok(word);
         }
-        let guess = nearest(&word.to_lowercase(), KEYWORDS);
-        refuse(format!("unknown word {}; did you mean \"{guess}\"?", quoted(word)))
+        unknown("word or time zone", word, KEYWORDS.into_iter())
     }
 
     fn whole_number(&mut self, expected: &str) -> Result<i64> {
@@ -165,9 +202,7 @@ impl<'a> Reader<'a> {
             return refuse(format!("expected {expected}"));
         }
         if has_thousands_mark(digits, b'.') {
-            return refuse(format!(
-                "the point in {digits} could mark thousands or a fraction; write 1000 or 1_000"
-            ));
+            return refuse(ambiguous_point(digits));
         }
         if digits.contains('.') {
             return refuse(format!("{digits} is not a whole number; for a slower rate, lengthen the period"));
@@ -202,9 +237,9 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Space of any kind, a byte-order mark, or the `=` of nginx's `burst=5`.
+/// Space of any kind, a byte-order mark, the `=` of `burst=5`, or a comma inside a limit.
 fn is_blank(character: char) -> bool {
-    character.is_whitespace() || matches!(character, '\u{feff}' | '=')
+    character.is_whitespace() || matches!(character, '\u{feff}' | '=' | ',')
 }
 
 fn set_once<T>(field: &mut Option<T>, value: T, what: &str) -> Result<()> {

@@ -111,6 +111,17 @@ impl Spec {
         }
     }
 
+    /// All that decides how a counter's usage goes away.
+    pub(super) fn pace(&self) -> String {
+        let rate = if self.drains() { format!("{}/", self.count) } else { String::new() };
+        let calendar = self.calendar.as_ref().map(|calendar| calendar.to_string().replace(' ', ":"));
+        format!(
+            "{rate}{}{}",
+            self.month_or_year().map_or_else(|| units::short(self.period), Into::into),
+            calendar.unwrap_or_default()
+        )
+    }
+
     fn month_or_year(&self) -> Option<&'static str> {
         match self.calendar.as_ref()?.unit {
             Unit::Month => Some("month"),
@@ -144,14 +155,14 @@ impl fmt::Display for Spec {
     }
 }
 
-fn check_count(what: &str, count: i64) -> Result<()> {
+pub fn check_count(what: &str, count: i64) -> Result<()> {
     if (0..=MAX_COUNT).contains(&count) {
         return Ok(());
     }
     Err(Error::Value(format!("{what} must be from 0 to 2^47 ({MAX_COUNT})")))
 }
 
-pub(super) fn check_span(what: &str, span: Micros) -> Result<()> {
+pub fn check_span(what: &str, span: Micros) -> Result<()> {
     if (MILLISECOND..=MAX_PERIOD).contains(&span) {
         return Ok(());
     }

@@ -18,7 +18,7 @@ pub fn length(word: &str) -> Option<Micros> {
     find(word).or_else(|| find(word.strip_suffix('s').filter(|word| word.len() > 1)?)).map(|unit| unit.0)
 }
 
-pub fn names() -> impl Iterator<Item = &'static str> {
+pub fn names() -> impl Iterator<Item = &'static str> + Clone {
     UNITS.iter().map(|(_, spellings)| spellings[1])
 }
 

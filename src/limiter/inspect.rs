@@ -1,12 +1,12 @@
 //! What an operator can look at.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use super::Limiter;
 use crate::error::Result;
 use crate::stats::Totals;
 use crate::store::redis::ServerReport;
-use crate::store::shm::{Census, Denied};
+use crate::store::shm::{Census, Denied, Location};
 
 impl Limiter {
     /// This host's counts for this store.
@@ -20,8 +20,8 @@ impl Limiter {
     }
 
     /// The shared memory's file, whether or not it exists. None for private memory.
-    pub fn path(&self) -> Option<&Path> {
-        self.memory.location.as_ref().map(|location| location.path.as_path())
+    pub fn path(&self) -> Option<PathBuf> {
+        self.memory.location.as_ref().map(Location::path)
     }
 
     pub fn is_redis(&self) -> bool {

@@ -34,12 +34,13 @@ impl Limiter {
     /// Does no I/O.
     pub fn new(config: Config, clock: Clock) -> Self {
         let Config { size, timeout, on_failure, .. } = config;
-        let named = |name: &str| Memory::shared(Location::named(&config.shm_dir, name), size, timeout);
+        let named =
+            |name: &str| Memory::shared(Location::Named(config.shm_dir.clone(), name.into()), size, timeout);
         let (memory, remote) = match &config.target {
             Target::Memory => (Memory::private(size, timeout), None),
             Target::Shared(PathOrName::Name(name)) => (named(name), None),
             Target::Shared(PathOrName::Path(path)) => {
-                (Memory::shared(Location::at(path), size, timeout), None)
+                (Memory::shared(Location::At(path.clone()), size, timeout), None)
             }
             Target::Redis(servers) => {
                 let name = format!("redis-{:016x}", limit::hash(servers.identity().as_bytes()) as u64);

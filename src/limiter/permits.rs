@@ -7,21 +7,22 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use super::{Limiter, check_key};
 use crate::dsn::OnFailure;
 use crate::error::{Error, Result};
-use crate::limit::{MAX_COUNT, MAX_PERIOD};
+use crate::limit::{check_count, check_span};
+use crate::process::forks;
 use crate::stats::Event;
 use crate::store::call::PermitOp;
 use crate::store::shm::Local;
-use crate::time::{MILLISECOND, Micros, uptime};
+use crate::time::{Micros, uptime};
 
 pub struct Permit {
     key: Box<[u8]>,
     id: i64,
     ttl: Micros,
     /// A forked child's copy is not the permit.
-    holder: u32,
+    holder: u64,
     /// None once released.
     keeper: Cell<Option<Keeper>>,
-    /// By the steady clock, no earlier than the store's own expiry.
+    /// By the steady clock, until when the store is known to keep it.
     expires: Cell<Micros>,
 }
 
@@ -48,19 +49,16 @@ impl Permit {
     }
 
     fn keeper(&self) -> Option<Keeper> {
-        self.keeper.get().filter(|_| self.holder == std::process::id())
+        self.keeper.get().filter(|_| self.holder == forks())
     }
 }
 
 impl Limiter {
     pub fn acquire(&self, key: &[u8], max: i64, ttl: Micros) -> Result<Acquired> {
         check_key(key)?;
-        if !(0..=MAX_COUNT).contains(&max) {
-            return Err(Error::Value("The number of permits must be from 0 to 2^47".into()));
-        }
-        if !(MILLISECOND..=MAX_PERIOD).contains(&ttl) {
-            return Err(Error::Value("A permit's ttl must be from 1 ms to 400 days".into()));
-        }
+        check_count("The number of permits", max)?;
+        check_span("A permit's ttl", ttl)?;
+        let expires = Cell::new(uptime() + ttl);
         let mut id = [0; 8];
         getrandom(&mut id, GetRandomFlags::empty()).map_err(|error| Error::Outage(error.to_string()))?;
         let (op, id) = (PermitOp::Acquire { max, ttl }, i64::from_le_bytes(id));
@@ -84,19 +82,27 @@ impl Limiter {
             key: key.into(),
             id,
             ttl,
-            holder: std::process::id(),
+            holder: forks(),
             keeper: Cell::new(Some(keeper)),
-            expires: Cell::new(uptime() + ttl),
+            expires,
         });
         Ok(Acquired { permit, degraded, counted })
     }
 
-    /// In an outage, false unless `on_failure` allows or throws.
+    /// In an outage under `local`, a permit stands for as long as it was last given.
     pub fn renew(&self, permit: &Permit) -> Result<bool> {
         let Some(keeper) = permit.keeper() else { return Ok(false) };
-        let renewed = self.tell_keeper(keeper, PermitOp::Renew { ttl: permit.ttl }, permit);
-        permit.expires.set(uptime() + permit.ttl);
-        renewed.or_else(|error| self.on_failure.allows(error))
+        let expires = uptime() + permit.ttl;
+        match self.tell_keeper(keeper, PermitOp::Renew { ttl: permit.ttl }, permit) {
+            Ok(renewed) => {
+                permit.expires.set(if renewed { expires } else { 0 });
+                Ok(renewed)
+            }
+            Err(error) => {
+                Ok(self.on_failure.allows(error)?
+                    || (self.on_failure == OnFailure::Local && permit.is_held()))
+            }
+        }
     }
 
     /// Never fails for an outage: the permit then runs out by itself.

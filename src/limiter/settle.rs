@@ -6,7 +6,7 @@ use super::{Limiter, check_cost};
 use crate::algorithm::MAX_USAGE;
 use crate::decision::Decision;
 use crate::error::{Error, Result};
-use crate::store::call::{Ask, Corrections, Op};
+use crate::store::call::{Ask, Op};
 
 impl Limiter {
     /// Settles the keys for which `actual` gives a cost, in the store that charged each.
@@ -17,7 +17,7 @@ impl Limiter {
         decision.asks().filter_map(|ask| actual(ask.key)).try_for_each(check_cost)?;
         let Some(receipt) = decision.take_receipt() else { return Ok(false) };
         let asks: SmallVec<[Ask; 2]> = decision.asks().collect();
-        let (mut in_memory, mut in_redis) = (Corrections::default(), Corrections::default());
+        let (mut in_memory, mut in_redis) = (SmallVec::<[Ask; 2]>::new(), SmallVec::<[Ask; 2]>::new());
         let mut is_whole = true;
         for (index, (ask, readings)) in receipt.by_ask(&asks).enumerate() {
             let Some(amount) = actual(ask.key).map(|cost| cost.min(MAX_USAGE) - ask.cost) else { continue };
@@ -27,11 +27,11 @@ impl Limiter {
             ) {
                 (true, _) => is_whole = false,
                 _ if amount == 0 => {}
-                (_, true) => in_memory.push(ask, readings, amount),
-                (_, false) => in_redis.push(ask, readings, amount),
+                (_, true) => in_memory.push(ask.corrected(amount, readings)),
+                (_, false) => in_redis.push(ask.corrected(amount, readings)),
             }
         }
-        match self.correct(&in_memory.asks(), &in_redis.asks()) {
+        match self.correct(&in_memory, &in_redis) {
             Err(Error::Outage(_)) => Ok(false),
             result => Ok(result? && is_whole),
         }

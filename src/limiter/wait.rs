@@ -16,8 +16,10 @@ impl Limiter {
         // A caller that waits its turn earns no penalty, unless in the end it is turned away.
         let mut punish = false;
         let decision = loop {
+            // A turn is booked ahead only on a lone limit: others would be charged before the hit goes.
+            let ahead = if ask.limit.rules().len() == 1 { max_wait } else { 0 };
             let mut decision =
-                self.decide_rarely(if punish { Op::Take(max_wait) } else { Op::Try(max_wait) }, ask)?;
+                self.decide_rarely(if punish { Op::Take(ahead) } else { Op::Try(ahead) }, ask)?;
             let delay = decision.verdict.delay;
             if decision.verdict.allowed {
                 let slept = if delay > 0 { sleep(delay) } else { Ok(()) };
@@ -28,10 +30,7 @@ impl Limiter {
                 }
                 self.settle(&decision, |_| Some(0))?;
                 slept?;
-            } else if delay <= max_wait
-                && decision.verdict.violated != 0
-                && !self.is_queue_full(&decision, ask)
-            {
+            } else if delay <= max_wait && decision.verdict.violated != 0 && !is_queue_full(&decision, ask) {
                 sleep(delay)?;
             } else if punish || ask.limit.rules().iter().all(|rule| rule.penalty == 0) {
                 break decision;
@@ -46,11 +45,6 @@ impl Limiter {
         Ok(decision)
     }
 
-    /// A blocked queue denies too, but its caller may wait for the block to end.
-    fn is_queue_full(&self, decision: &Decision, ask: Ask) -> bool {
-        decision.violated().any(|(_, rule)| rule.algorithm == Algorithm::Queue) && !self.is_blocked(ask)
-    }
-
     /// A turn that was granted stands if the store cannot be asked.
     fn is_blocked(&self, ask: Ask) -> bool {
         let outcome = self.begin().and_then(|(local, now)| match self.trip(&local, now) {
@@ -59,4 +53,11 @@ impl Limiter {
         });
         outcome.is_ok_and(|outcome| outcome.readings.iter().any(|reading| reading.is_blocked()))
     }
+}
+
+/// A blocked queue's caller may wait for the block to end.
+fn is_queue_full(decision: &Decision, ask: Ask) -> bool {
+    ask.limit.rules().iter().zip(&decision.outcome.readings).any(|(rule, reading)| {
+        rule.algorithm == Algorithm::Queue && !reading.is_blocked() && reading.used >= rule.capacity
+    })
 }

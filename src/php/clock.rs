@@ -7,6 +7,7 @@ use ext_php_rs::types::Zval;
 use ext_php_rs::zend::ExecutorGlobals;
 use rustix::thread::{Timespec, nanosleep};
 
+use super::zend;
 use crate::error::{Error, Result};
 use crate::time::{MILLISECOND, Micros, SECOND, from_seconds, uptime};
 
@@ -20,8 +21,13 @@ pub struct UserClock {
 }
 
 impl UserClock {
-    pub fn new(callable: &Zval) -> Self {
-        Self { callable: callable.shallow_clone(), skipped: Cell::new(0) }
+    /// Takes a closure of the callable, which may be private to the caller.
+    pub fn new(callable: &Zval) -> Result<Self> {
+        let closure = callable
+            .is_callable()
+            .then(|| zend::string("Closure::fromCallable").try_call(vec![callable]).ok());
+        let refusal = || Error::Configuration("The option \"clock\" must be a callable".into());
+        Ok(Self { callable: closure.flatten().ok_or_else(refusal)?, skipped: Cell::new(0) })
     }
 
     /// If the callable throws, its exception is the one that the caller sees.

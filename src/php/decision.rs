@@ -5,7 +5,7 @@ use ext_php_rs::types::Zval;
 
 use super::limiter::{Costs, LimiterObject};
 use super::zend::{
-    self, Answer, Arguments, Class, Declaration, Fault, Interned, Method, Payload, Registered, Type, handler,
+    self, Answer, Arguments, Class, Declaration, Interned, Method, Payload, Registered, Type, handler,
 };
 use crate::decision::{Decision, Header, Style, Verdict};
 use crate::error::Result;
@@ -147,8 +147,7 @@ fn by_key(given: Arguments) -> Answer {
 fn settle(given: Arguments, actual: &Costs) -> Answer {
     let DecisionObject { decision, limiter } = given.this()?;
     actual.check_keys(|key| decision.asks().any(|ask| ask.key == key))?;
-    let limiter: &LimiterObject =
-        zend::payload_of(limiter).ok_or_else(|| Fault::error("The limiter is gone"))?;
+    let limiter = LimiterObject::held_as(limiter)?;
     Ok(zend::boolean(limiter.settle(decision, |key| actual.of(key))?))
 }
 

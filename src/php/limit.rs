@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use std::hash::Hash;
 
 use ext_php_rs::ffi::{IS_STRING, ZEND_ACC_PRIVATE};
-use ext_php_rs::types::Zval;
+use ext_php_rs::types::{ZendObject, Zval};
 use foldhash::HashMap;
 
 use super::zend::{
@@ -57,7 +57,7 @@ pub fn window(algorithm: Algorithm, count: i64, period: Micros) -> Result<Limit>
         let numbers = (algorithm as u8, count, period);
         match known.get(&numbers) {
             Some(limit) => Ok(limit.clone()),
-            None => Ok(keep(known, numbers, single(Spec::new(algorithm, count, period))?)),
+            None => Ok(keep(known, numbers, single(Spec::new(algorithm, count, period)).map_err(invalid)?)),
         }
     })
 }
@@ -71,7 +71,7 @@ fn keep<K: Hash + Eq>(known: &mut HashMap<K, Limit>, key: K, limit: Limit) -> Li
 }
 
 fn single(spec: Spec) -> Result<Limit> {
-    Limit::new(vec![spec]).map_err(invalid)
+    Limit::new(vec![spec])
 }
 
 fn invalid(cause: Error) -> Error {
@@ -150,7 +150,16 @@ pub fn register() -> Registered {
         .property("text", Type::STRING, ZEND_ACC_PRIVATE)
         .serializable()
         .json_serializable()
-        .register::<Limit>()
+        .register::<Limit>()?;
+    Limit::class().handle(|handlers| handlers.clone_obj = Some(same_object));
+    Ok(())
+}
+
+/// A limit is immutable, so its clone can be itself.
+unsafe extern "C" fn same_object(object: *mut ZendObject) -> *mut ZendObject {
+    // SAFETY: the engine passes a live object, and owns the reference that it gets back.
+    unsafe { (*object).gc.refcount += 1 };
+    object
 }
 
 fn count_and_period(given: Arguments) -> Answer<(i64, Micros)> {
@@ -173,12 +182,12 @@ fn fixed_window(given: Arguments) -> Answer {
 fn token_bucket(given: Arguments) -> Answer {
     let (rate, period) = count_and_period(given)?;
     let burst = if given.get(2).is_some_and(Zval::is_null) { rate } else { given.integer_or(2, rate)? };
-    Ok(to_object(single(Spec::bucket(rate, period, burst))?))
+    made(single(Spec::bucket(rate, period, burst)))
 }
 
 fn leaky_bucket(given: Arguments) -> Answer {
     let (rate, period) = count_and_period(given)?;
-    made(Spec::queue(rate, period, given.integer_or(2, 0)?).and_then(|spec| Limit::new(vec![spec])))
+    made(Spec::queue(rate, period, given.integer_or(2, 0)?).and_then(single))
 }
 
 fn calendar(given: Arguments) -> Answer {
@@ -188,7 +197,7 @@ fn calendar(given: Arguments) -> Answer {
         &String::from_utf8_lossy(zone),
         given.integer_or(3, 1)?,
     );
-    made(calendar.and_then(|calendar| Limit::new(vec![Spec::calendar(count, calendar)])))
+    made(calendar.and_then(|calendar| single(Spec::calendar(count, calendar))))
 }
 
 fn all(given: Arguments) -> Answer {

@@ -28,6 +28,13 @@ pub struct LimiterObject {
     pub recent: limit::Recent,
 }
 
+impl LimiterObject {
+    /// The limiter that a decision or a permit holds.
+    pub fn held_as(value: &Zval) -> Answer<&Self> {
+        zend::payload_of(value).ok_or_else(|| Fault::error("The limiter is gone"))
+    }
+}
+
 impl Deref for LimiterObject {
     type Target = Limiter;
 
@@ -150,6 +157,7 @@ fn reset(given: Arguments) -> Answer {
 
 fn consume_all(given: Arguments) -> Answer {
     let (limits, costs, max_wait) = (given.array(0)?, Costs::argument(given, 1, 1)?, max_wait(given)?);
+    // A huge array is refused before its limits are parsed.
     if limits.len() > MAX_RULES {
         check_rule_count(limits.len())?;
     }
@@ -215,8 +223,7 @@ impl Costs {
         };
         let by_key = zend::entries(costs).take(MAX_RULES + 1).map(|(key, cost)| {
             let key = owned_key(&key);
-            let cost = cost
-                .long()
+            let cost = whole_number(cost)
                 .ok_or_else(|| Fault::type_error(format!("The cost for {} must be an int", quoted(&key))))?;
             Ok((key, cost))
         });
@@ -240,4 +247,10 @@ impl Costs {
             )))
         })
     }
+}
+
+/// An int, or a string or a float that is exactly one, as a header's value or JSON's is.
+fn whole_number(value: &Zval) -> Option<i64> {
+    let exact = || value.double().filter(|number| number.fract() == 0.0).map(|number| number as i64);
+    value.long().or_else(|| value.str()?.parse().ok()).or_else(exact)
 }

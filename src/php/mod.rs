@@ -19,7 +19,7 @@ use ext_php_rs::prelude::*;
 use ext_php_rs::zend::ModuleEntry;
 use ext_php_rs::{info_table_end, info_table_row, info_table_start};
 
-use crate::log;
+use crate::{log, process};
 
 #[php_module]
 fn module(module: ModuleBuilder) -> ModuleBuilder {
@@ -39,7 +39,7 @@ extern "C" fn start(_kind: i32, _module: i32) -> i32 {
         probe::register,
         http::register,
     ];
-    if classes.iter().all(|register| register().is_ok()) { 0 } else { -1 }
+    if process::count_forks() && classes.iter().all(|register| register().is_ok()) { 0 } else { -1 }
 }
 
 extern "C" fn end_request(_kind: i32, _module: i32) -> i32 {

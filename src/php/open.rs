@@ -32,16 +32,18 @@ fn open(dsn: &[u8], options: Option<&ZendHashTable>) -> Result<LimiterObject> {
     let mut settings = Settings::default();
     settings.push(dsn);
     let mut clock = None;
-    // `getenv` gives false for a variable that is not set.
-    let is_set = |value: &Zval| !value.is_null() && !value.is_false();
-    for (name, value) in options.into_iter().flat_map(zend::entries).filter(|(_, value)| is_set(value)) {
+    for (name, value) in options.into_iter().flat_map(zend::entries) {
         let mut digits = itoa::Buffer::new();
         let name = KeyText::of(&name).expect("an array's key is a string or an int").bytes(&mut digits);
-        if name == b"clock" {
-            clock = Some(Rc::new(UserClock::new(value)));
-        } else {
-            settings.push(name);
-            settings.push_value(name, value)?;
+        // `getenv` gives false for a variable that is not set. Empty text is unset too, but for a prefix.
+        match (name, value.is_null() || value.is_false()) {
+            (b"clock" | b"prefix", true) => {}
+            (b"clock", false) => clock = Some(Rc::new(UserClock::new(value)?)),
+            (b"deny_cache" | b"lease", true) if value.is_false() => {
+                settings.push_option(name, &zend::integer(0))?
+            }
+            (_, true) => settings.push_option(name, &zend::string(""))?,
+            (_, false) => settings.push_option(name, value)?,
         }
     }
     let known = LIMITERS.with_borrow(|limiters| limiters.get(&settings.0[..]).cloned());
@@ -62,8 +64,7 @@ fn make(settings: &Settings, clock: Option<Rc<UserClock>>) -> Result<Rc<Limiter>
         Some(_) if config.target != Target::Memory => {
             return Err(Error::Configuration("The option \"clock\" is only for memory://".into()));
         }
-        Some(clock) if clock.callable.is_callable() => Clock::Injected(Box::new(move || clock.now())),
-        Some(_) => return Err(Error::Configuration("The option \"clock\" must be a callable".into())),
+        Some(clock) => Clock::Injected(Box::new(move || clock.now())),
     };
     let limiter = Rc::new(Limiter::new(config, clock));
     if !limiter.is_private() {
@@ -87,7 +88,8 @@ impl Settings {
         self.0.extend_from_slice(text);
     }
 
-    fn push_value(&mut self, name: &[u8], value: &Zval) -> Result<()> {
+    fn push_option(&mut self, name: &[u8], value: &Zval) -> Result<()> {
+        self.push(name);
         match (KeyText::of(value), value.double()) {
             (Some(text), _) => self.push(text.bytes(&mut itoa::Buffer::new())),
             (_, Some(number)) => self.push(number.to_string().as_bytes()),

@@ -6,9 +6,7 @@ use std::rc::Rc;
 use ext_php_rs::types::Zval;
 
 use super::limiter::{KEY, LimiterObject, span};
-use super::zend::{
-    self, Answer, Arguments, Class, Declaration, Fault, Method, Payload, Registered, Type, handler,
-};
+use super::zend::{self, Answer, Arguments, Class, Declaration, Method, Payload, Registered, Type, handler};
 use crate::limiter::{Limiter, Permit};
 
 const NAME: &str = "RateLimiter\\Permit";
@@ -84,7 +82,7 @@ fn acquire(given: Arguments) -> Answer {
 
 fn parts(given: Arguments<'_>) -> Answer<(&LimiterObject, &Permit)> {
     let PermitObject { permit, limiter } = given.this()?;
-    Ok((zend::payload_of(limiter).ok_or_else(|| Fault::error("The limiter is gone"))?, permit))
+    Ok((LimiterObject::held_as(limiter)?, permit))
 }
 
 fn renew(given: Arguments) -> Answer {

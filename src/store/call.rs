@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::algorithm::{Charge, MAX_USAGE, Reading};
+use crate::algorithm::{MAX_USAGE, Reading};
 use crate::limit::{Limit, Rule};
 use crate::time::Micros;
 
@@ -13,14 +13,19 @@ pub struct Ask<'a> {
     pub limit: &'a Limit,
     /// Negative only to give usage back.
     pub cost: i64,
-    /// For a refund, the charge on each of the limit's rules. Otherwise empty.
-    pub refunding: &'a [Charge],
+    /// For a refund, the readings that the charge left. Otherwise empty.
+    pub refunding: &'a [Reading],
 }
 
 impl<'a> Ask<'a> {
     #[inline]
     pub fn new(key: &'a [u8], limit: &'a Limit, cost: i64) -> Self {
         Self { key, limit, cost: cost.clamp(-MAX_USAGE, MAX_USAGE), refunding: &[] }
+    }
+
+    /// Corrects by `amount` this ask's charge, which left those readings.
+    pub fn corrected(&self, amount: i64, charge: &'a [Reading]) -> Self {
+        Self { refunding: charge, ..Self::new(self.key, self.limit, amount) }
     }
 }
 
@@ -74,7 +79,7 @@ pub enum PermitOp {
 
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
-    /// Whether every counter had room. After an adjustment, whether each is within its limit.
+    /// Whether every counter had room.
     pub admitted: bool,
     /// A full table dropped a live counter to make room.
     pub evicted: bool,
@@ -117,19 +122,4 @@ impl Outcome {
 /// A bit for each ask.
 pub fn every(asks: &[Ask]) -> u32 {
     ((1u64 << asks.len()) - 1) as u32
-}
-
-/// Asks that own the charges which they refund.
-#[derive(Default)]
-pub struct Corrections<'a>(SmallVec<[(Ask<'a>, SmallVec<[Charge; 2]>); 2]>);
-
-impl<'a> Corrections<'a> {
-    /// Corrects by `amount` the charge on `ask` that left these readings.
-    pub fn push(&mut self, ask: &Ask<'a>, readings: &[Reading], amount: i64) {
-        self.0.push((Ask::new(ask.key, ask.limit, amount), readings.iter().map(Reading::charge).collect()));
-    }
-
-    pub fn asks(&self) -> SmallVec<[Ask<'_>; 2]> {
-        self.0.iter().map(|(ask, charges)| Ask { refunding: charges, ..*ask }).collect()
-    }
 }

@@ -69,6 +69,12 @@ fn a_flood_of_fresh_keys_forgives_nobody_and_spares_long_quotas() {
             time.advance(1);
             consume(&limiter, "exhausted", &short, 1);
         }
+        // Exhausted, and then added to under a looser limit; and exhausted only by a stricter one.
+        consume(&limiter, "added to", &short, 20);
+        for key in ["added to", "lowered"] {
+            limiter.adjust(Ask::new(key.as_bytes(), &limit("1000000/minute"), 20)).unwrap();
+        }
+        assert!(!peek(&limiter, "lowered", &short).allowed);
         consume(&limiter, "nearly", &short, 19);
         consume(&limiter, "quota", &monthly, 1);
         limiter.block(b"blocked", &short, HOUR).unwrap();
@@ -77,7 +83,9 @@ fn a_flood_of_fresh_keys_forgives_nobody_and_spares_long_quotas() {
         assert!(fill(&limiter, &time, "20/minute", keys, hits) > 0);
 
         assert!(limiter.stats().unwrap().count(Event::Eviction) > 0);
-        assert_eq!(peek(&limiter, "exhausted", &short).remaining, 0);
+        for key in ["exhausted", "added to", "lowered"] {
+            assert_eq!(peek(&limiter, key, &short).remaining, 0, "{key}");
+        }
         assert_eq!(peek(&limiter, "nearly", &short).remaining, 1);
         assert_eq!(peek(&limiter, "quota", &monthly).remaining, 99_999);
         assert!(!peek(&limiter, "blocked", &short).allowed);

@@ -2,10 +2,12 @@
 
 mod calendar;
 mod cases;
+mod changed_limits;
 mod full_table;
 mod limit_text;
 mod model;
 mod properties;
+mod refunds;
 mod shortcuts;
 mod stored_format;
 mod support;

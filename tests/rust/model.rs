@@ -10,6 +10,7 @@ pub struct Model {
     hits: Vec<(Micros, i64)>,
     /// A bucket's level at `stamp`, in parts of a period.
     level: i128,
+    given_back: i64,
     stamp: Micros,
     opened: Micros,
     blocked_until: Micros,
@@ -17,7 +18,15 @@ pub struct Model {
 
 impl Model {
     pub fn new(rule: &Spec) -> Self {
-        Self { rule: rule.clone(), hits: Vec::new(), level: 0, stamp: 0, opened: 0, blocked_until: 0 }
+        Self {
+            rule: rule.clone(),
+            hits: Vec::new(),
+            level: 0,
+            given_back: 0,
+            stamp: 0,
+            opened: 0,
+            blocked_until: 0,
+        }
     }
 
     pub fn usage(&self, now: Micros) -> i64 {
@@ -72,6 +81,10 @@ impl Model {
         if remaining == self.rule.capacity { 0 } else { first(now, |time| self.remaining(time) > remaining) }
     }
 
+    pub fn is_within(&self, now: Micros) -> bool {
+        now >= self.blocked_until && self.rule.capacity > 0 && self.usage(now) <= self.rule.capacity
+    }
+
     pub fn admits(&self, now: Micros, cost: i64, max_wait: Micros) -> bool {
         let has_place = self.rule.algorithm != Algorithm::Queue || self.usage(now) < self.rule.capacity;
         let may_wait = self.rule.drains() && has_place && now >= self.blocked_until;
@@ -80,19 +93,20 @@ impl Model {
 
     pub fn add(&mut self, now: Micros, amount: i64) {
         if self.usage(now) == 0 {
-            (self.opened, self.hits) = (now, Vec::new());
+            (self.opened, self.hits, self.given_back) = (now, Vec::new(), 0);
         }
         self.level = (self.level_at(now) + i128::from(amount) * i128::from(self.rule.period)).max(0);
         self.stamp = now;
         if amount > 0 {
             return self.hits.push((now, amount));
         }
+        self.given_back -= amount;
         self.give_back(-amount, |_| true);
     }
 
-    /// `level` is the usage just after the charge.
-    pub fn refund(&mut self, now: Micros, amount: i64, charged_at: Micros, level: i64) {
-        let Spec { algorithm, period, count, .. } = self.rule;
+    /// `then` is the model just after the charge.
+    pub fn refund(&mut self, now: Micros, amount: i64, then: &Self) {
+        let (Spec { algorithm, period, capacity, .. }, charged_at) = (self.rule.clone(), then.stamp);
         if charged_at < self.opened || self.usage(now) == 0 {
             return;
         }
@@ -103,8 +117,13 @@ impl Model {
                 self.give_back(amount, |time| time / period == charged_at / period)
             }
             Algorithm::Bucket | Algorithm::Queue => {
-                let drained = i128::from(now - charged_at) * i128::from(count) / i128::from(period);
-                self.add(now, -((i128::from(level) - drained).clamp(0, amount.into()) as i64));
+                let is_booked = algorithm == Algorithm::Queue || self.usage(now) > capacity;
+                if is_booked && self.usage(now) > then.usage(now) {
+                    return;
+                }
+                let own = amount - (then.usage(charged_at) - then.usage(now));
+                let held = then.usage(now) - (self.given_back - then.given_back).max(0);
+                self.add(now, -held.max(own).clamp(0, amount));
             }
         }
     }

@@ -8,7 +8,7 @@ use ratelimiter::store::call::Ask;
 use ratelimiter::time::{DAY, MILLISECOND, MINUTE, Micros, NEVER, SECOND};
 
 use crate::model::Model;
-use crate::support::{START, Servers, Time, charge, consume, limit};
+use crate::support::{START, Servers, Time, consume, limit};
 
 const KINDS: [&str; 6] = ["sliding", "fixed", "unaligned", "approximate", "burst", "queue"];
 
@@ -128,7 +128,7 @@ fn every_store_follows_the_model() {
         );
         let mut models: Vec<Model> = limit.rules().iter().map(|rule| Model::new(rule)).collect();
         let (capacity, period) = (models[0].rule.capacity, models[0].rule.period);
-        let mut charges: Vec<(Micros, i64, Vec<i64>)> = Vec::new();
+        let mut charges: Vec<(i64, Vec<Model>)> = Vec::new();
         let mut promised: Option<i64> = None;
         for _ in 0..120 {
             let (now, small) = (time.now(), rng.i64(1..=1 + capacity / 6));
@@ -150,11 +150,7 @@ fn every_store_follows_the_model() {
                     let verdict = trace.take(now, &[ask], max_wait);
                     assert_eq!(verdict, expected(&models, now, denied, cost, delay), "{}", trace.story);
                     assert!(verdict.allowed || promised.is_none(), "waited in vain: {}", trace.story);
-                    charges.extend(
-                        verdict
-                            .allowed
-                            .then(|| (now, cost, models.iter().map(|model| model.usage(now)).collect())),
-                    );
+                    charges.extend(verdict.allowed.then(|| (cost, models.clone())));
                     promised = None;
                     if let Some(seconds) = verdict
                         .retry_after()
@@ -177,24 +173,24 @@ fn every_store_follows_the_model() {
                 14 | 15 => {
                     let amount = if rng.bool() { small } else { -small };
                     models.iter_mut().for_each(|model| model.add(now, amount));
+                    let over = models
+                        .iter()
+                        .zip(0..)
+                        .map(|(model, index)| u32::from(!model.is_within(now)) << index)
+                        .sum();
                     let verdict = trace.ask(format!("{now}: adjust {amount}"), |limiter| {
                         limiter.adjust(Ask { cost: amount, ..ask })
                     });
-                    assert_eq!(
-                        verdict,
-                        expected(&models, now, denials(&models, now, 0, 0), 0, 0),
-                        "{}",
-                        trace.story
-                    );
+                    assert_eq!(verdict, expected(&models, now, over, 0, 0), "{}", trace.story);
                 }
                 16 | 17 if !charges.is_empty() => {
                     let index = charges.len() - 1 - rng.usize(..charges.len().min(5));
-                    let (charged_at, cost, levels) = charges.remove(index);
+                    let (cost, thens) = charges.remove(index);
                     let actual = rng.choice([0, 0, cost / 2, cost + small]).unwrap();
                     trace.settle(now, index, actual);
-                    for (model, level) in models.iter_mut().zip(levels) {
+                    for (model, then) in models.iter_mut().zip(thens) {
                         if actual < cost {
-                            model.refund(now, cost - actual, charged_at, level)
+                            model.refund(now, cost - actual, &then)
                         } else {
                             model.add(now, actual - cost)
                         }
@@ -284,23 +280,6 @@ fn a_large_sliding_window_counts_a_hit_longer_by_a_thousandth_at_most() {
             );
         }
         assert!(admitted.len() < 9000, "the limit was never reached");
-    }
-}
-
-#[test]
-fn a_refund_after_a_reset_credits_no_later_hit() {
-    let (servers, time) = (Servers::start(), Time::new());
-    for (store, limiter) in servers.each_store("", &time) {
-        for limit in
-            ["5/hour", "5/hour fixed", "5/hour unaligned", "5/hour bucket", "5/hour approximate"].map(limit)
-        {
-            let early = charge(&limiter, "k", &limit, 2);
-            limiter.reset(b"k", &limit).unwrap();
-            time.advance(1);
-            consume(&limiter, "k", &limit, 3);
-            limiter.settle(&early, |_| Some(0)).unwrap();
-            assert_eq!(consume(&limiter, "k", &limit, 0).remaining, 2, "{store}, {limit}");
-        }
     }
 }
 

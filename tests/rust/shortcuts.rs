@@ -98,6 +98,26 @@ fn a_hot_key_rarely_asks_redis_and_what_is_unspent_goes_back() {
 }
 
 #[test]
+fn a_refund_elsewhere_leaves_a_buckets_lease_its_margin() {
+    let (servers, time, limit) = (Servers::start(), Time::new(), limit("100/second burst 1000"));
+    let hosts = hosts(&servers, &time, 2, &[("lease", "0.5")]);
+    let elsewhere = charge(&hosts[1], "k", &limit, 60);
+    (0..33).for_each(|_| _ = consume(&hosts[0], "k", &limit, 1));
+    hosts[1].settle(&elsewhere, |_| Some(0)).unwrap();
+    time.advance(490 * MILLISECOND);
+    let at_once = |host| (0..1200).filter(|_| consume(host, "k", &limit, 1).allowed).count();
+    assert!(at_once(&hosts[1]) + at_once(&hosts[0]) <= 1000);
+}
+
+#[test]
+fn a_host_without_shared_memory_takes_no_lease() {
+    let (servers, time, limit) = (Servers::start(), Time::new(), limit("1_000_000/hour fixed"));
+    let hosts = hosts(&servers, &time, 1, &[("lease", "1"), ("shm_dir", "/dev/null/none")]);
+    (0..50).for_each(|_| assert!(consume(&hosts[0], "k", &limit, 1).allowed));
+    assert!(trips(&hosts) >= 50);
+}
+
+#[test]
 fn only_a_flood_is_denied_without_asking_and_only_briefly() {
     let (servers, time, limit) = (Servers::start(), Time::new(), limit("2/minute; 9/hour"));
     let hosts = hosts(&servers, &time, 2, &[]);
@@ -127,20 +147,22 @@ fn a_cached_denial_ends_when_the_wait_does() {
 
 #[test]
 fn an_outage_forgives_no_denial_and_starts_other_keys_afresh() {
-    let (mut servers, time, limit) = (Servers::start(), Time::new(), limit("2/hour"));
+    let (mut servers, time, limit) = (Servers::start(), Time::new(), limit("2/hour; 100/hour"));
     let host = &hosts(&servers, &time, 1, &[("on_failure", "local")])[0];
     for key in ["denied", "pardoned"] {
         (0..3).for_each(|_| _ = consume(host, key, &limit, 1));
     }
     host.adjust(Ask::new(b"pardoned", &limit, -1)).unwrap();
     host.block(b"blocked", &limit, HOUR).unwrap();
+    let permit = host.acquire(b"busy", 1, HOUR).unwrap().permit.unwrap();
     servers.kill_redis();
+    assert!(host.renew(&permit).unwrap(), "a permit stands until it expires");
 
     time.set(START + HOUR - SECOND);
     for key in ["denied", "blocked"] {
         let verdict = consume(host, key, &limit, 1);
         assert_eq!(
-            (verdict.allowed, verdict.degraded, verdict.violated, verdict.delay),
+            (verdict.allowed, verdict.degraded, verdict.violated & 1, verdict.delay),
             (false, true, 1, SECOND)
         );
     }

@@ -72,3 +72,13 @@ fn only_a_waiter_that_is_turned_away_earns_the_penalty() {
         assert_eq!(wait(&limiter, &time, &limit, MILLISECOND, || ()).0.delay, HOUR, "{store}");
     }
 }
+
+#[test]
+fn a_waiter_on_several_limits_is_charged_when_it_goes() {
+    let (servers, time, both) = (Servers::start(), Time::new(), limit("10/second queue 20; 1/500ms"));
+    for (store, limiter) in servers.each_store("", &time) {
+        limiter.adjust(Ask::new(b"k", &limit("10/second queue 20"), 5)).unwrap();
+        let slept = [0; 3].map(|_| wait(&limiter, &time, &both, HOUR, || ()).1);
+        assert_eq!(slept, [500 * MILLISECOND; 3], "{store}");
+    }
+}

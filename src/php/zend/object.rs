@@ -113,6 +113,9 @@ impl<T: Payload> Class<T> {
             handlers.free_obj = Some(free::<T>);
             handlers.get_gc = Some(collectable::<T>);
             handlers.clone_obj = None;
+            if entry.default_properties_count == 0 {
+                handlers.compare = Some(compare_by_identity);
+            }
         });
     }
 
@@ -171,6 +174,12 @@ unsafe extern "C" fn free<T: Payload>(zend: *mut ZendObject) {
         (*containing::<T>(zend)).payload = None;
         ffi::zend_object_std_dtor(zend);
     }
+}
+
+/// With no properties to compare, PHP would find any two objects equal.
+unsafe extern "C" fn compare_by_identity(left: *mut Zval, right: *mut Zval) -> c_int {
+    // SAFETY: the engine passes two values, and has already seen that they are not the same object.
+    unsafe { if kind(&*left) == kind(&*right) { 1 } else { ffi::zend_std_compare_objects(left, right) } }
 }
 
 /// Declared properties are left out: they hold only scalars and strings.

@@ -12,7 +12,6 @@ mod exchange;
 mod gate;
 mod node;
 mod pool;
-mod process;
 mod refusal;
 mod reply;
 mod resolver;

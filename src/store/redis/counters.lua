@@ -13,7 +13,7 @@ if now == 0 then
   now = time[1] * 1000000 + time[2]
 end
 
-local penalty, charged_at, level, boundaries = 0, 0, 0, nil
+local penalty, charged_at, charge, boundaries = 0, 0, nil, nil
 local replies, values = #keys > 1 and {}, size > 1 and {}
 for group = 0, #keys - 1, size do
   local admitted = true
@@ -28,9 +28,9 @@ for group = 0, #keys - 1, size do
       if follows == 0 or pass ~= WRITE then
         if stride > RULE_BYTES then
           local has_calendar
-          penalty, charged_at, level, has_calendar, boundaries =
-            unpack('<dddB', request, RULES_START + (item - 1) * stride + RULE_BYTES)
-          if has_calendar == 0 then boundaries = nil end
+          penalty, has_calendar, charged_at, charge =
+            unpack('<dBd', request, RULES_START + (item - 1) * stride + RULE_BYTES)
+          boundaries = has_calendar == 1 and charge + 24
         end
         if pass == REPORT then
           cost = 0
@@ -42,7 +42,7 @@ for group = 0, #keys - 1, size do
         end
 
         local version, stamp, blocked, opened, used, extra, expires, head, tail, slots, oldest, before_oldest
-        if #value == HEADER_BYTES then
+        if #value == HEADER_BYTES or #value == BUCKET_HEADER_BYTES then
           version, stamp, blocked, opened, used, extra, expires = unpack(HEADER, value)
         elseif #value == LOG_START then
           version, stamp, blocked, opened, used, extra, expires, head, tail, slots, oldest, before_oldest =
@@ -53,10 +53,10 @@ for group = 0, #keys - 1, size do
         if version ~= 1 then return redis.error_reply('RATELIMITER ' .. key .. ' is not a counter of format 1') end
         local at, stored_blocked, stored_used, stored_extra = now > stamp and now or stamp, blocked, used, extra
 
-        -- An algorithm brings `used` and `extra` up to `at`, and sets `usage` and `fits`. If `changing`,
-        -- it then adds `amount` and sets when the usage `ends`. Where what it keeps is not what it
-        -- reports, it also sets the two fields to keep, the header's `layout`, and any new `body`.
-        local amount, ends, layout, changing, usage, fits, kept_used, kept_extra, body, header = 0, 0, HEADER
+        -- An algorithm brings `used` and `extra` up to `at`, sets `usage` and `fits`, adds `amount` if
+        -- `changing`, and sets when the usage `ends`. Where what it keeps is not what it reports, it also
+        -- sets the two fields to keep, the header's `layout`, and any new `body`.
+        local amount, ends, given_back, layout, changing, usage, fits, kept_used, kept_extra, body, header = 0, 0, 0, HEADER
         if algorithm == SLIDING then
           --#include sliding.lua
         elseif algorithm <= UNALIGNED then
@@ -67,18 +67,23 @@ for group = 0, #keys - 1, size do
           --#include approximate.lua
         end
 
+        local keeping = changing
         if op ~= TAKE or not fits then
-          if not fits and op <= LEASE then admitted = false end
           --#include block.lua
-          if not changing then kept_used, kept_extra, ends = stored_used, stored_extra, expires * 1000 end
+          if not changing then
+            -- A limit that has been tightened may need the usage for longer than its TTL.
+            if op > LEASE or possible == 0 or ends < expires * 1000 then ends = expires * 1000 end
+            kept_used, kept_extra, keeping = stored_used, stored_extra, blocked ~= stored_blocked or ends > expires * 1000
+          end
+          if not fits and op <= LEASE then admitted = false end
         end
-        if changing or blocked ~= stored_blocked then
+        if keeping then
           --#include save.lua
         end
 
         -- After a plain charge, the header just written says all there is to say.
-        if not header or kept_used or op ~= TAKE or at ~= now then
-          header = pack(HEADER, 0, fits and amount or -1, now, at, blocked, used, extra)
+        if not header or kept_used or layout ~= HEADER or op ~= TAKE or at ~= now then
+          header = pack(HEADER, fits and FITS or FULL, op == LEASE and amount or given_back, now, at, blocked, used, extra)
         end
         if replies then
           replies[group + item] = header

@@ -6,7 +6,7 @@ use once_cell::sync::Lazy;
 use smallvec::SmallVec;
 
 use super::client::Script;
-use crate::algorithm::{MAX_LIFETIME, MAX_USAGE, Reading, can_ever_fit};
+use crate::algorithm::{MAX_GIVEN_BACK, MAX_LIFETIME, MAX_USAGE, Reading, can_ever_fit};
 use crate::error::{Error, Result};
 use crate::limit::Algorithm;
 use crate::store::call::{Ask, Op, Outcome, PermitOp, counters};
@@ -53,7 +53,10 @@ enum Pass {
 /// A stored header, and each record of a reply: a tag and six doubles.
 const RECORD_BYTES: usize = 49;
 const RULE_BYTES: u8 = 35;
-const RARE_BYTES: u8 = 57;
+const RARE_BYTES: u8 = 73;
+/// Tags of a reply's records, beside a stored header's 1.
+const FULL: u8 = 0;
+const FITS: u8 = 2;
 
 /// Puts the included files and the constants in place, and drops what Redis need not be sent.
 fn expand(source: &str) -> String {
@@ -78,9 +81,17 @@ fn expand(source: &str) -> String {
         ("RULES_START", 22),
         ("RULE_BYTES", RULE_BYTES.into()),
         ("HEADER_BYTES", RECORD_BYTES as i64),
+        ("BUCKET_HEADER_BYTES", 57),
         ("LOG_START", 71),
+        ("MAX_GIVEN_BACK", MAX_GIVEN_BACK),
+        ("FULL", FULL.into()),
+        ("FITS", FITS.into()),
     ];
-    let layouts = [("HEADER", "'<Bdddddd'".into()), ("LOG_HEADER", "'<BddddddHHHdd'".into())];
+    let layouts = [
+        ("HEADER", "'<Bdddddd'".into()),
+        ("BUCKET_HEADER", "'<Bddddddd'".into()),
+        ("LOG_HEADER", "'<BddddddHHHdd'".into()),
+    ];
     let constants: HashMap<&str, String> =
         numbers.into_iter().map(|(name, number)| (name, number.to_string())).chain(layouts).collect();
     let include =
@@ -152,10 +163,10 @@ pub fn counters_request(command: Command, asks: &[Ask], clock: &Clock) -> Result
             ]);
             put(&mut bytes, [rule.count, rule.period, rule.capacity, ask.cost]);
             if has_rare_fields {
-                let (charged_at, level) =
-                    ask.refunding.get(index).map_or((0, 0), |charge| (charge.at, charge.level));
-                put(&mut bytes, [rule.penalty, charged_at, level]);
+                let charge = ask.refunding.get(index).copied().unwrap_or_default();
+                put(&mut bytes, [rule.penalty]);
                 bytes.push(rule.calendar.is_some().into());
+                put(&mut bytes, [charge.at, charge.used, charge.extra, charge.given_back]);
                 let now = clock.now()?;
                 put(&mut bytes, rule.calendar.as_ref().map_or([0; 4], |calendar| calendar.boundaries(now)));
             }
@@ -167,15 +178,9 @@ pub fn counters_request(command: Command, asks: &[Ask], clock: &Clock) -> Result
     Ok(bytes)
 }
 
-/// One group's answer.
-pub struct Reply {
-    pub outcome: Outcome,
-    /// What a lease was charged.
-    pub granted: i64,
-}
-
-/// Reads the answers to `groups` groups of `size` counters.
-pub fn counters_replies(bytes: &[u8], groups: usize, size: usize) -> Result<impl Iterator<Item = Reply>> {
+/// Reads the answers to `groups` groups of `size` counters. After a lease, `given_back` is what it
+/// was granted.
+pub fn counters_replies(bytes: &[u8], groups: usize, size: usize) -> Result<impl Iterator<Item = Outcome>> {
     let (records, rest) = bytes.as_chunks::<RECORD_BYTES>();
     if records.len() != groups * size
         || !rest.is_empty()
@@ -183,28 +188,23 @@ pub fn counters_replies(bytes: &[u8], groups: usize, size: usize) -> Result<impl
     {
         return Err(unexpected());
     }
-    Ok(records.chunks_exact(size).map(|group| {
-        let mut reply = Reply { outcome: Outcome { admitted: true, ..Outcome::default() }, granted: 0 };
-        for (granted, reading) in group.iter().filter_map(read) {
-            reply.outcome.admitted &= granted >= 0;
-            reply.outcome.readings.push(reading);
-            reply.granted = granted;
-        }
-        reply
+    Ok(records.chunks_exact(size).map(|group| Outcome {
+        admitted: group.iter().all(|[tag, ..]| *tag != FULL),
+        ..Outcome::of(group.iter().filter_map(read).collect())
     }))
 }
 
-/// What was granted, or -1 for a denial, and the reading. A record is that, or a header just written.
+/// A record is a reading, or a header just written.
 #[inline]
-fn read([tag, fields @ ..]: &[u8; RECORD_BYTES]) -> Option<(i64, Reading)> {
+fn read([tag, fields @ ..]: &[u8; RECORD_BYTES]) -> Option<Reading> {
     let fields: [f64; 6] = std::array::from_fn(|index| f64::from_le_bytes(fields.as_chunks().0[index]));
     let is_exact = fields.iter().all(|number| number.abs() <= (1u64 << 53) as f64);
-    let [granted, now, at, blocked_until, used, extra] = match (tag, fields.map(|number| number as i64)) {
-        (0, answer) => answer,
+    let [given_back, now, at, blocked_until, used, extra] = match (*tag, fields.map(|number| number as i64)) {
+        (FULL | FITS, answer) => answer,
         (1, [stamp, blocked_until, _, used, extra, _]) => [0, stamp, stamp, blocked_until, used, extra],
         _ => return None,
     };
-    is_exact.then_some((granted, Reading { now, at, blocked_until: blocked_until.max(0), used, extra }))
+    is_exact.then_some(Reading { now, at, blocked_until: blocked_until.max(0), used, extra, given_back })
 }
 
 pub fn permits_request(op: PermitOp, permit: i64, clock: &Clock) -> Result<Bytes> {

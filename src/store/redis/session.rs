@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::client::{Call, Client, Deadline, Host};
 use super::keys::Names;
-use super::script::{self, Bytes, COUNTERS, Command, PERMITS, Reply};
+use super::script::{self, Bytes, COUNTERS, Command, PERMITS};
 use crate::error::Result;
 use crate::stats::Event;
 use crate::store::call::{Ask, Op, Outcome, PermitOp, counters};
@@ -46,7 +46,7 @@ impl<'a> Session<'a> {
     }
 
     /// Sends the requests together. Each has its own answer, in order.
-    pub fn send(&mut self, requests: &[Request]) -> Result<SmallVec<[Result<Reply>; 1]>> {
+    pub fn send(&mut self, requests: &[Request]) -> Result<SmallVec<[Result<Outcome>; 1]>> {
         let mut names = Names::default();
         let mut packed: SmallVec<[(Bytes, usize); 1]> = SmallVec::new();
         for Request { command, asks } in requests {
@@ -71,7 +71,7 @@ impl<'a> Session<'a> {
         Ok(answers.into_iter().zip(&calls).map(read).collect())
     }
 
-    pub fn send_one(&mut self, command: Command, asks: &[Ask]) -> Result<Reply> {
+    pub fn send_one(&mut self, command: Command, asks: &[Ask]) -> Result<Outcome> {
         self.send(&[Request { command, asks }])?.swap_remove(0)
     }
 
@@ -103,7 +103,7 @@ impl<'a> Session<'a> {
                 .and_then(|bytes| self.understood(script::counters_replies(bytes, batch.len(), rules.len())))
             {
                 Ok(replies) => {
-                    batch.iter().zip(replies).for_each(|(place, reply)| outcomes[place.1] = Ok(reply.outcome))
+                    batch.iter().zip(replies).for_each(|(place, outcome)| outcomes[place.1] = Ok(outcome))
                 }
                 Err(error) => batch.iter().for_each(|place| outcomes[place.1] = Err(error.clone())),
             }

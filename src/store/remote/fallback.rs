@@ -1,6 +1,7 @@
 //! What decides a call when Redis does not: this host's own counters, and its memory of who was denied.
 
 use bytemuck::{Pod, Zeroable};
+use smallvec::SmallVec;
 
 use super::Trip;
 use crate::dsn::OnFailure;
@@ -84,12 +85,15 @@ impl Trip<'_> {
         if is_charge && outcome.admitted && !self.local.may_have(Kind::Hold, self.started) {
             return Ok(());
         }
-        for ((_, ask, rule), reading) in counters(asks).zip(&outcome.readings) {
+        // A counter that the call names twice is held if either rule denied.
+        let mut held = SmallVec::<[(usize, u128); 4]>::new();
+        for ((index, ask, rule), reading) in counters(asks).zip(&outcome.readings) {
             let cost = if is_charge { ask.cost } else { 1 };
             let wait = if is_charge && outcome.admitted { 0 } else { reading.wait(rule, cost) };
-            if wait == NEVER {
+            if wait == NEVER || (wait == 0 && held.contains(&(index, rule.counter_hash))) {
                 continue;
             }
+            held.extend((wait > 0).then_some((index, rule.counter_hash)));
             let (cost, capacity) = if reading.is_blocked() { (0, i64::MAX) } else { (cost, rule.capacity) };
             let new = Hold { since: self.started, until: self.started + wait, cost, capacity, unused: 0 };
             self.hold(ask, rule, |hold| *hold = (wait > 0).then_some(new));

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use smallvec::{SmallVec, smallvec};
 
 use super::Trip;
-use crate::algorithm::{Charge, Reading};
+use crate::algorithm::Reading;
 use crate::error::Result;
 use crate::limit::{Algorithm, Rule};
 use crate::store::call::{Ask, Op, Outcome};
@@ -42,7 +42,7 @@ impl Note for Lease {
 /// What the host's lease does for a call.
 enum Step {
     Spent(Reading),
-    Renew { doublings: u16, unspent: Option<Charge> },
+    Renew { doublings: u16, unspent: Option<Reading> },
 }
 
 impl Lease {
@@ -53,7 +53,7 @@ impl Lease {
 
     fn reading(&self, now: Micros) -> Reading {
         let used = self.used - i64::from(self.left);
-        Reading { now: self.at + now - self.sent, at: self.at, blocked_until: 0, used, extra: self.extra }
+        Reading { now: self.at + now - self.sent, at: self.at, used, extra: self.extra, ..Reading::default() }
     }
 }
 
@@ -64,6 +64,8 @@ impl Trip<'_> {
         let ([ask], Op::CONSUME, time @ 1..) = (asks, op, self.remote.lease) else { return None };
         let [rule] = ask.limit.rules() else { return None };
         match rule.algorithm {
+            // Private memory is copied by a fork, and a lease must not be.
+            _ if self.local.view.fault.is_some() => None,
             _ if rule.penalty > 0 || !(1..=rule.capacity).contains(&ask.cost) => None,
             Algorithm::Fixed | Algorithm::Unaligned => Some(time),
             // The raise may take at most a sixteenth of the burst.
@@ -94,7 +96,7 @@ impl Trip<'_> {
             };
             Some(Step::Renew {
                 doublings,
-                unspent: (left > 0).then_some(Charge { at: lease.at, level: left }),
+                unspent: (left > 0).then_some(Reading { at: lease.at, used: left, ..Reading::default() }),
             })
         });
         match step.flatten().unwrap_or(Step::Renew { doublings: 0, unspent: None }) {
@@ -114,19 +116,20 @@ impl Trip<'_> {
         ask: &Ask,
         time: Micros,
         doublings: u16,
-        unspent: Option<Charge>,
+        unspent: Option<Reading>,
     ) -> Result<(Outcome, u32)> {
         let rule = &ask.limit.rules()[0];
         let wanted = ask.cost.saturating_mul((1 << doublings.min(24)) - 1).min(i32::MAX.into());
         let drained = rule.count as f64 * time as f64 / rule.period as f64;
         let least = if rule.drains() { drained as i64 + 2 } else { 0 };
-        let refund = unspent.map(|charge| Ask { cost: -charge.level, refunding: unspent.as_slice(), ..*ask });
+        let refund = unspent.map(|charge| ask.corrected(-charge.used, unspent.as_slice()));
         let mut requests: SmallVec<[Request; 2]> = SmallVec::new();
         requests
             .extend(refund.map(|_| Request { command: Command::Plain(Op::Adjust), asks: refund.as_slice() }));
         requests.push(Request { command: Command::Lease { wanted, least }, asks: std::slice::from_ref(ask) });
-        let reply = self.redis.send(&requests)?.swap_remove(requests.len() - 1)?;
-        Ok((reply.outcome, (reply.granted - ask.cost).clamp(0, wanted) as u32))
+        let mut outcome = self.redis.send(&requests)?.swap_remove(requests.len() - 1)?;
+        let granted = std::mem::take(&mut outcome.readings[0].given_back);
+        Ok((outcome, (granted - ask.cost).clamp(0, wanted) as u32))
     }
 
     /// Stores a new lease, and leaves in the outcome only what the call itself used.

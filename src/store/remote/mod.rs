@@ -61,7 +61,7 @@ impl Trip<'_> {
                 self.take_across_slots(op, asks)
             }
             _ => {
-                let answer = self.redis.send_one(Command::Plain(op), asks).map(|reply| reply.outcome);
+                let answer = self.redis.send_one(Command::Plain(op), asks);
                 self.or_fall_back(answer, op, asks)
             }
         };

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::Trip;
 use crate::error::Result;
-use crate::store::call::{Ask, Corrections, Op, Outcome, counters};
+use crate::store::call::{Ask, Op, Outcome, counters};
 use crate::store::redis::{Command, Request};
 
 /// The asks of one slot, and where each stands in the call.
@@ -27,9 +27,8 @@ impl Trip<'_> {
         let requests: Vec<Request> =
             groups.iter().map(|group| Request { command: command(group), asks: &group.asks }).collect();
         let answers = self.redis.send(&requests)?.into_iter().zip(&groups);
-        let outcomes: Vec<Result<Outcome>> = answers
-            .map(|(answer, group)| self.or_fall_back(answer.map(|reply| reply.outcome), op, &group.asks))
-            .collect();
+        let outcomes: Vec<Result<Outcome>> =
+            answers.map(|(answer, group)| self.or_fall_back(answer, op, &group.asks)).collect();
         let admitted = outcomes.iter().all(|outcome| outcome.as_ref().is_ok_and(|outcome| outcome.admitted));
 
         let mut endings = Vec::new();
@@ -39,12 +38,11 @@ impl Trip<'_> {
             else {
                 continue;
             };
-            let mut corrections = Corrections::default();
-            for (ask, readings) in outcome.by_ask(&group.asks) {
-                corrections.push(ask, readings, if admitted { 0 } else { -ask.cost });
-            }
+            let amount = |ask: &Ask| if admitted { 0 } else { -ask.cost };
+            let corrections: Vec<Ask> =
+                outcome.by_ask(&group.asks).map(|(ask, charge)| ask.corrected(amount(ask), charge)).collect();
             match (outcome.local != 0, is_tentative(group), admitted) {
-                (true, _, false) => _ = self.local.apply(Op::Adjust, &corrections.asks(), self.clock.now()?),
+                (true, _, false) => _ = self.local.apply(Op::Adjust, &corrections, self.clock.now()?),
                 (false, true, _) => endings.push((Command::Resolve, corrections)),
                 (false, false, false) => endings.push((Command::Plain(Op::Adjust), corrections)),
                 _ => {}
@@ -64,17 +62,16 @@ impl Trip<'_> {
         answers
             .into_iter()
             .zip(&groups)
-            .try_for_each(|(answer, group)| self.remember(Op::Adjust, &group.asks, &answer?.outcome))
+            .try_for_each(|(answer, group)| self.remember(Op::Adjust, &group.asks, &answer?))
     }
 
     /// A give-back that fails leaves a charge, which can only deny.
-    fn finish(&mut self, endings: Vec<(Command, Corrections)>) -> Result<()> {
+    fn finish(&mut self, endings: Vec<(Command, Vec<Ask>)>) -> Result<()> {
         if endings.is_empty() {
             return Ok(());
         }
-        let asks: Vec<_> = endings.iter().map(|(_, corrections)| corrections.asks()).collect();
         let requests: Vec<Request> =
-            endings.iter().zip(&asks).map(|(&(command, _), asks)| Request { command, asks }).collect();
+            endings.iter().map(|(command, asks)| Request { command: *command, asks }).collect();
         self.redis.deadline.grace();
         self.redis.send(&requests).map(drop)
     }

@@ -3,8 +3,8 @@
 //! When the logs no longer fit, none is dropped. The longest are thinned: hits that are close in time
 //! join the latest of them, so they count a little longer and no key is admitted more.
 
-use super::stripe::{Full, MOVING, Slot, Stripe, in_order};
-use crate::algorithm::{Entry, Span};
+use super::stripe::{Full, MOVING, Slot, Stripe};
+use crate::algorithm::{Entry, Span, in_order};
 use crate::time::Micros;
 
 /// A move that merges nothing.

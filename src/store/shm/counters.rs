@@ -6,7 +6,7 @@ use super::Local;
 use super::rank::Mark;
 use super::stripe::{Full, Id, Stripe};
 use super::table::Locked;
-use crate::algorithm::{self, Charge, LogFull, Reading};
+use crate::algorithm::{self, LogFull, Reading};
 use crate::error::Result;
 use crate::limit::Rule;
 use crate::store::call::{Ask, Op, Outcome};
@@ -18,7 +18,7 @@ struct Item<'a> {
     id: Id,
     rule: &'a Rule,
     cost: i64,
-    refunding: Option<Charge>,
+    refunding: Option<&'a Reading>,
     /// Which of the call's locked stripes holds it.
     stripe: usize,
 }
@@ -60,7 +60,7 @@ impl Local {
                 order.insert(place, stripe);
             }
             for (index, rule) in ask.limit.rules().iter().enumerate() {
-                let (id, refunding) = (Id::new(hash ^ rule.counter_hash), ask.refunding.get(index).copied());
+                let (id, refunding) = (Id::new(hash ^ rule.counter_hash), ask.refunding.get(index));
                 items.push(Item { id, rule, cost: ask.cost, refunding, stripe });
             }
         }
@@ -108,7 +108,7 @@ fn run(op: Op, items: &[Item], stripes: &mut [Locked], now: Micros) -> std::resu
         for (index, item) in leaders.clone() {
             let Ok((reading, _)) = item.visit_slowly(stripes, op, true, now) else {
                 for (earlier, item) in leaders.take_while(|&(earlier, _)| earlier < index) {
-                    let refunding = Some(outcome.readings[earlier].charge());
+                    let refunding = Some(&outcome.readings[earlier]);
                     Item { cost: -item.cost, refunding, ..*item }.visit_slowly(
                         stripes,
                         Op::Adjust,
@@ -149,6 +149,16 @@ impl Item<'_> {
             };
             let amount = algorithm::applicable(&slot.state, &reading, amount, refunding);
             if amount == 0 {
+                if let Some(place) = place.filter(|_| {
+                    !fits
+                        && reading.usage(rule) > 0
+                        && op.is_question()
+                        && algorithm::can_ever_fit(rule, cost)
+                }) {
+                    // A limit that has been tightened may need the usage for longer, or find it exhausted.
+                    let ends = if op.is_charge() { algorithm::ends(rule, &slot.state, &reading) } else { 0 };
+                    stripe.raise(place, Mark::of(rule, reading.usage(rule), ends));
+                }
                 match op {
                     Op::Reset => stripe.remove(place),
                     Op::Block(span) => reading.blocked_until = self.block(stripe, now, span)?,
@@ -161,20 +171,19 @@ impl Item<'_> {
                 return Ok((reading, fits));
             }
             match algorithm::change(rule, &mut slot.state, &mut log, &mut reading, amount, refunding) {
-                Ok(ends) => {
+                Ok(()) => {
                     slot.span = log.span;
-                    if reading.is_blocked() {
-                        stripe.save(
-                            place,
-                            &slot,
-                            Mark::pinned(ends.max(reading.blocked_until), rule.period),
-                            now,
-                        )?;
-                    } else if ends > now {
-                        let mark = Mark::of(rule, reading.usage(rule), ends);
-                        stripe.save(place, &slot, mark, now)?;
+                    let ends = algorithm::ends(rule, &slot.state, &reading).max(reading.blocked_until);
+                    let used = if reading.is_blocked() { rule.capacity } else { reading.usage(rule) };
+                    let mut mark = Mark::of(rule, used, ends);
+                    if op == Op::Adjust && amount > 0 && reading.used > amount {
+                        // Adding usage under a looser limit must not make the counter easier to evict.
+                        mark = place.map_or(mark, |place| mark.or_more(stripe.mark(place)));
+                    }
+                    if ends > now {
+                        stripe.save(place, &slot, mark, now)?
                     } else {
-                        stripe.remove(place);
+                        stripe.remove(place)
                     }
                     return Ok((reading, fits));
                 }

@@ -6,7 +6,7 @@
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use memmap2::MmapRaw;
@@ -23,22 +23,21 @@ use crate::time::{Micros, uptime};
 const DAMAGED_SIGHTINGS: u32 = 10;
 
 #[derive(Clone, PartialEq, Eq)]
-pub struct Location {
-    pub path: PathBuf,
-    /// Whether the file's folder is ours to make, and must be private.
-    in_own_folder: bool,
+pub enum Location {
+    /// A file in the user's own folder under that one.
+    Named(PathBuf, String),
+    At(PathBuf),
 }
 
 impl Location {
-    pub fn named(parent: &Path, name: &str) -> Self {
-        let path = parent.join(format!("ratelimiter-{}", geteuid().as_raw())).join(name);
-        Self { in_own_folder: true, ..Self::at(&path) }
-    }
-
-    pub fn at(path: &Path) -> Self {
-        let mut path = path.as_os_str().to_owned();
-        path.push(format!(".v{FORMAT_VERSION}"));
-        Self { path: path.into(), in_own_folder: false }
+    /// It follows the process's user, which may change.
+    pub fn path(&self) -> PathBuf {
+        let mut path = match self {
+            Self::Named(parent, name) => parent.join(format!("ratelimiter-{}/{name}", geteuid().as_raw())),
+            Self::At(path) => path.clone(),
+        };
+        path.as_mut_os_string().push(format!(".v{FORMAT_VERSION}"));
+        path
     }
 
     /// Maps the file, making it `bytes` long if there is none. One that exists keeps its size.
@@ -61,7 +60,7 @@ impl Location {
     /// False once the file has been deleted or replaced.
     pub fn holds(&self, file: &File) -> bool {
         let identity = |metadata: Metadata| (metadata.dev(), metadata.ino());
-        match fs::symlink_metadata(&self.path) {
+        match fs::symlink_metadata(self.path()) {
             Ok(found) => file.metadata().is_ok_and(|own| identity(own) == identity(found)),
             // A process that has given up its privileges cannot look, but its mapping still serves.
             Err(error) => error.kind() == ErrorKind::PermissionDenied,
@@ -83,7 +82,7 @@ impl Location {
                 sightings += u32::from(segment.is_none());
                 if sightings >= DAMAGED_SIGHTINGS && self.holds(&file) {
                     sightings = 0;
-                    _ = fs::remove_file(&self.path);
+                    _ = fs::remove_file(self.path());
                 }
             }
             match segment {
@@ -100,7 +99,8 @@ impl Location {
     }
 
     fn open_file(&self) -> io::Result<File> {
-        if let Some(folder) = self.path.parent().filter(|_| self.in_own_folder) {
+        let path = self.path();
+        if let (Self::Named(..), Some(folder)) = (self, path.parent()) {
             DirBuilder::new().mode(0o700).recursive(true).create(folder).or_else(|error| {
                 if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }
             })?;
@@ -113,7 +113,7 @@ impl Location {
             .create(true)
             .mode(0o600)
             .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-        let file = options.open(&self.path)?;
+        let file = options.open(&path)?;
         check_private("the file", &file.metadata()?, |metadata| metadata.is_file() && metadata.nlink() <= 1)?;
         Ok(file)
     }
@@ -121,7 +121,7 @@ impl Location {
 
 impl std::fmt::Display for Location {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str(&quoted(self.path.as_os_str().as_encoded_bytes()))
+        out.write_str(&quoted(self.path().as_os_str().as_encoded_bytes()))
     }
 }
 

@@ -1,12 +1,10 @@
 //! A key's permits in this host's memory: a log of (expiry, id), in which an expired entry is free.
 //! `redis/permits.lua` is the twin of this file.
 
-use std::sync::atomic::{Ordering, compiler_fence};
-
 use super::Local;
 use super::rank::Mark;
 use super::stripe::{Full, Id, Stripe};
-use crate::algorithm::Entry;
+use crate::algorithm::{Entry, in_order};
 use crate::error::Result;
 use crate::store::call::PermitOp;
 use crate::time::Micros;
@@ -52,7 +50,7 @@ fn apply(
         let mark = |expires: Micros| Mark::pinned(expires, expires - now);
         if let Some(index) = index {
             entries[index].value = permit;
-            compiler_fence(Ordering::SeqCst);
+            in_order();
             entries[index].time = time;
         } else if !matches!(op, PermitOp::Acquire { .. }) {
             return Ok(false);

@@ -50,6 +50,12 @@ impl Mark {
         self.expires() >= now
     }
 
+    /// The later expiry and the higher rank of the two.
+    #[inline]
+    pub fn or_more(self, other: Self) -> Self {
+        Self([!(LONG | PINNED), LONG, PINNED].iter().map(|part| (self.0 & part).max(other.0 & part)).sum())
+    }
+
     /// A short period never evicts a long quota.
     pub fn may_evict(self, other: Self) -> bool {
         other.0 & PINNED != PINNED && self.0 & LONG >= other.0 & LONG

@@ -3,14 +3,12 @@
 //! Its holder may be killed at any instruction. So a slot changes only through the journal, and a
 //! log changes only where no saved span looks, or in an order that leaves it valid at every step.
 
-use std::sync::atomic::{Ordering, compiler_fence};
-
 use bytemuck::{Pod, Zeroable};
 
 use super::Census;
 use super::arena::Move;
 use super::rank::Mark;
-use crate::algorithm::{Entry, Log, Span, State};
+use crate::algorithm::{Entry, Log, Span, State, in_order};
 use crate::time::Micros;
 
 const WAYS: usize = 16;
@@ -83,12 +81,6 @@ pub struct Stripe<'a> {
     pub thinned: u64,
 }
 
-/// Keeps the writes before it ahead of the writes after it, as a killed process would leave them.
-#[inline(always)]
-pub(super) fn in_order() {
-    compiler_fence(Ordering::SeqCst);
-}
-
 impl<'a> Stripe<'a> {
     #[inline(always)]
     pub fn new(journal: &'a mut Journal, sets: &'a mut [Set], arena: &'a mut [Entry]) -> Self {
@@ -131,6 +123,12 @@ impl<'a> Stripe<'a> {
         self.begin(SAVING, place, slot, mark);
         self.commit(place, slot, mark);
         Ok(())
+    }
+
+    /// Keeps a slot at least as long and as firmly as `mark` says. It is one write, so it needs no journal.
+    #[inline]
+    pub fn raise(&mut self, place: usize, mark: Mark) {
+        self.sets[place / WAYS].marks[place % WAYS] = self.mark(place).or_more(mark);
     }
 
     #[inline]
@@ -196,11 +194,12 @@ impl<'a> Stripe<'a> {
             return Ok(homes[emptier] * WAYS + free[emptier].trailing_zeros() as usize);
         }
         let candidates = homes.into_iter().flat_map(|home| home * WAYS..(home + 1) * WAYS);
-        let evictable = candidates.clone().filter(|&place| mark.may_evict(self.mark(place)));
-        let victim = evictable.min_by_key(|&place| self.mark(place).eviction_order());
-        let victim =
-            victim.or_else(|| candidates.clone().find(|&place| !self.is_sound(place))).ok_or(Full)?;
-        self.evictions += u64::from(self.is_sound(victim));
+        if let Some(damaged) = candidates.clone().find(|&place| !self.is_sound(place)) {
+            return Ok(damaged);
+        }
+        let evictable = candidates.filter(|&place| mark.may_evict(self.mark(place)));
+        let victim = evictable.min_by_key(|&place| self.mark(place).eviction_order()).ok_or(Full)?;
+        self.evictions += 1;
         Ok(victim)
     }
 

@@ -12,8 +12,9 @@ use r2d2::{ManageConnection, Pool};
 use scheduled_thread_pool::ScheduledThreadPool;
 
 use super::routes::Routes;
-use super::{Client, process, socket};
+use super::{Client, socket};
 use crate::error::{Error, Result};
+use crate::process;
 
 /// Threads that may be in a call at once. The handle used last is taken first, so the rest stay empty.
 const HANDLES: u32 = 256;

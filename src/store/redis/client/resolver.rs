@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 
 use super::deadline::share;
-use super::{process, socket};
+use super::socket;
+use crate::process;
 use crate::time::{Micros, uptime};
 
 type Lookup = Arc<OnceLock<io::Result<Vec<SocketAddr>>>>;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 static FORKS: AtomicU64 = AtomicU64::new(0);
 
-/// Starts the count that [`forks`] gives. False if the system has no room for the handler.
+/// Starts the count that [`forks`] gives; doing so twice does no harm. False if the system has no room for the handler.
 pub fn count_forks() -> bool {
     extern "C" fn in_child() {
         FORKS.fetch_add(1, Relaxed);

@@ -84,8 +84,13 @@ final class PsrExchange implements RequestHandlerInterface
         }
         /** @var array<array-key, mixed> $input */
         $input = $request->input();
+        $headers = $request->headers->all();
+        if ($request->isFromTrustedProxy()) {
+            // Laravel has read it, and the middleware would take a private client for an untrusted proxy.
+            unset($headers['x-forwarded-for']);
+        }
 
-        return self::withHeaders($copy, $request->headers->all())
+        return self::withHeaders($copy, $headers)
             ->withCookieParams($request->cookies->all())
             ->withQueryParams($request->query->all())
             ->withParsedBody($input)

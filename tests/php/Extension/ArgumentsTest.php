@@ -215,4 +215,46 @@ final class ArgumentsTest extends TestCase
 
         self::assertGreaterThan(90_000, $calls);
     }
+
+    public function testCostsByKeyMayBeWholeNumbersInAnyForm(): void
+    {
+        $decision = (new RateLimiter('memory://'))->consumeAll(['a' => '9/m', 'b' => '9/m'], ['a' => '5', 'b' => 2.0]);
+
+        self::assertSame([4, 7], array_column($decision->byKey(), 'remaining'));
+        Thrown::assert(\TypeError::class, '"a"', fn () => $decision->settle(['a' => 1.5]));
+    }
+
+    public function testFalseTurnsTheDenyCacheOffButHidesNoMisspeltOption(): void
+    {
+        $limiter = new RateLimiter(Stores::dsn('redis'), ['deny_cache' => false, 'prefix' => uniqid()]);
+        $before = $limiter->stats()['round_trips'];
+        array_map(fn () => $limiter->consume('k', '1/hour'), range(1, 40));
+
+        self::assertGreaterThanOrEqual($before + 40, $limiter->stats()['round_trips']);
+        Thrown::assert(RateLimiter\Exception::class, 'password', fn () => new RateLimiter('memory://', [
+            'pasword' => false,
+        ]));
+    }
+
+    public function testAClockMayBeAPrivateMethod(): void
+    {
+        $limiter = new RateLimiter('memory://', ['clock' => [$this, 'quarterPast']]);
+
+        self::assertSame(2700, $limiter->consume('k', '1/hour fixed')->reset);
+    }
+
+    public function testPermitsAreEqualOnlyToThemselvesAndALimitToItsClone(): void
+    {
+        $limiter = new RateLimiter('memory://');
+        $permits = [$limiter->acquire('k', 2), $limiter->acquire('k', 2)];
+        $limit = RateLimiter\Limit::parse('1/s');
+
+        self::assertSame(1, array_search($permits[1], $permits));
+        self::assertEquals($limit, clone $limit);
+    }
+
+    private function quarterPast(): int
+    {
+        return 900;
+    }
 }

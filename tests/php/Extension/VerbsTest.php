@@ -8,10 +8,30 @@ use PHPUnit\Framework\Attributes\DataProviderExternal;
 use PHPUnit\Framework\TestCase;
 use RateLimiter\Decision;
 use RateLimiter\Limit;
+use RateLimiter\Tests\Support\Script;
 use RateLimiter\Tests\Support\Stores;
 
 final class VerbsTest extends TestCase
 {
+    #[DataProviderExternal(Stores::class, 'real')]
+    public function testAForkedChildCannotRefundItsParentsCharge(string $store): void
+    {
+        $remaining = Script::run(<<<'PHP'
+            $limiter = new RateLimiter($dsn);
+            [$first] = [$limiter->consume('k', '10/hour', 2), $limiter->consume('k', '10/hour', 8)];
+            if (pcntl_fork() === 0) {
+                $first->refund();
+                exit;
+            }
+            pcntl_wait($status);
+            $afterChild = $limiter->peek('k', '10/hour')->remaining;
+            $first->refund();
+            return [$afterChild, $limiter->peek('k', '10/hour')->remaining];
+            PHP, ['dsn' => Stores::dsn($store)]);
+
+        self::assertSame([0, 2], $remaining);
+    }
+
     #[DataProviderExternal(Algorithms::class, 'onAllStores')]
     public function testConsumeChargesOnlyWhatItAdmits(string $store, string $limit): void
     {

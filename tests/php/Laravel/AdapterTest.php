@@ -123,6 +123,20 @@ final class AdapterTest extends LaravelTestCase
         self::assertSame([429], $this->statuses(1, '/page', $from('203.0.113.2', '203.0.113.3')));
     }
 
+    public function testAPrivateClientBehindLaravelsProxyIsNotTakenForAnUntrustedOne(): void
+    {
+        $seen = [];
+        $this->limitEverything(['default' => ['limit' => function ($request) use (&$seen) {
+            $seen = [$request->getServerParams()['REMOTE_ADDR'], $request->hasHeader('X-Forwarded-For')];
+        }]]);
+        $this->route('/page');
+        Request::setTrustedProxies(['10.0.0.1'], Request::HEADER_X_FORWARDED_FOR);
+
+        $this->send('/page', ['REMOTE_ADDR' => '10.0.0.1', 'HTTP_X_FORWARDED_FOR' => '192.168.1.5']);
+
+        self::assertSame(['192.168.1.5', false], $seen);
+    }
+
     public function testItRunsAfterAuthenticationAndKnowsTheUsersPlan(): void
     {
         $rules = ['default' => ['limit' => ['default' => '1/minute', 'pro' => '2/minute']]];

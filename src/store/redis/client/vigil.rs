@@ -67,7 +67,8 @@ mod tests {
                 });
                 watched += u32::from(looked.get());
             }
-            assert_eq!(watched, 19);
+            // Ten tries at doubling distances, and then one in 1,024.
+            assert_eq!(watched, 10 + 8);
         }
     }
 }

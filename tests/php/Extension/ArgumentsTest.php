@@ -20,7 +20,7 @@ final class ArgumentsTest extends TestCase
     public function testWithoutStrictTypesScalarsAreCoercedAsInPhp(): void
     {
         $remaining = Script::run(<<<'PHP'
-            $limiter = new RateLimiter('memory://');
+            $limiter = new \RateLimiter('memory://');
             $text = fn ($value) => new class ($value) {
                 public function __construct(private $value) {}
                 public function __toString() { return $this->value; }
@@ -184,7 +184,7 @@ final class ArgumentsTest extends TestCase
     public function testNoValueInAnyPlaceCrashesTheProcess(): void
     {
         $calls = Script::run(<<<'PHP'
-            $limiter = new RateLimiter('memory://');
+            $limiter = new \RateLimiter('memory://');
             $limit = RateLimiter\Limit::parse('5/ms');
             $objects = [$limiter, $limit, $limiter->consume('k', $limit), $limiter->acquire('k', 1)];
             $values = [
@@ -218,7 +218,7 @@ final class ArgumentsTest extends TestCase
 
     public function testCostsByKeyMayBeWholeNumbersInAnyForm(): void
     {
-        $decision = (new RateLimiter('memory://'))->consumeAll(['a' => '9/m', 'b' => '9/m'], ['a' => '5', 'b' => 2.0]);
+        $decision = (new \RateLimiter('memory://'))->consumeAll(['a' => '9/m', 'b' => '9/m'], ['a' => '5', 'b' => 2.0]);
 
         self::assertSame([4, 7], array_column($decision->byKey(), 'remaining'));
         Thrown::assert(\TypeError::class, '"a"', fn () => $decision->settle(['a' => 1.5]));
@@ -226,28 +226,28 @@ final class ArgumentsTest extends TestCase
 
     public function testFalseTurnsTheDenyCacheOffButHidesNoMisspeltOption(): void
     {
-        $limiter = new RateLimiter(Stores::dsn('redis'), ['deny_cache' => false, 'prefix' => uniqid()]);
+        $limiter = new \RateLimiter(Stores::dsn('redis'), ['deny_cache' => false, 'prefix' => uniqid()]);
         $before = $limiter->stats()['round_trips'];
         array_map(fn () => $limiter->consume('k', '1/hour'), range(1, 40));
 
         self::assertGreaterThanOrEqual($before + 40, $limiter->stats()['round_trips']);
-        Thrown::assert(RateLimiter\Exception::class, 'password', fn () => new RateLimiter('memory://', [
+        Thrown::assert(\RateLimiter\ConfigurationException::class, 'password', fn () => new \RateLimiter('memory://', [
             'pasword' => false,
         ]));
     }
 
     public function testAClockMayBeAPrivateMethod(): void
     {
-        $limiter = new RateLimiter('memory://', ['clock' => [$this, 'quarterPast']]);
+        $limiter = new \RateLimiter('memory://', ['clock' => [$this, 'quarterPast']]);
 
         self::assertSame(2700, $limiter->consume('k', '1/hour fixed')->reset);
     }
 
     public function testPermitsAreEqualOnlyToThemselvesAndALimitToItsClone(): void
     {
-        $limiter = new RateLimiter('memory://');
+        $limiter = new \RateLimiter('memory://');
         $permits = [$limiter->acquire('k', 2), $limiter->acquire('k', 2)];
-        $limit = RateLimiter\Limit::parse('1/s');
+        $limit = Limit::parse('1/s');
 
         self::assertSame(1, array_search($permits[1], $permits));
         self::assertEquals($limit, clone $limit);

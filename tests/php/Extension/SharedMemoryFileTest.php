@@ -152,6 +152,37 @@ final class SharedMemoryFileTest extends TestCase
         self::assertSame($planted, md5_file("$this->shmDir/app.v1"));
     }
 
+    public function testAProcessThatChangesUserMovesToThatUsersFolder(): void
+    {
+        self::giveAway($this->shmDir);
+        chmod(dirname($this->shmDir), 0755);
+
+        Script::run(<<<'PHP'
+            $limiter = new RateLimiter($dsn);
+            posix_seteuid(65534);
+            $limiter->consume('k', '10/hour');
+            posix_seteuid(0);
+            PHP, ['dsn' => $this->dsn]);
+
+        self::assertSame(["$this->shmDir/ratelimiter-65534"], glob("$this->shmDir/*"));
+    }
+
+    public function testNoiseBehindAGoodHeaderTakesNoRoomFromRealCounters(): void
+    {
+        $dsn = "shm://$this->shmDir/app?size=4M";
+        $this->consumeElsewhere($dsn);
+        $file = "$this->shmDir/app.v1";
+        file_put_contents($file, file_get_contents($file, length: 4096) . self::noise(filesize($file) - 4096));
+
+        $kept = Script::run(<<<'PHP'
+            $limiter = new RateLimiter($dsn);
+            $limiter->consumeEach(range(1, 12000), '10/hour');
+            return array_count_values(array_column($limiter->consumeEach(range(1, 12000), '10/hour'), 'remaining'));
+            PHP, ['dsn' => $dsn]);
+
+        self::assertSame([8 => 12000], $kept);
+    }
+
     /** What remains of `10/hour` after a hit from a new process. */
     private function consumeElsewhere(?string $dsn = null): int
     {

@@ -126,9 +126,12 @@ final class AdapterTest extends LaravelTestCase
     public function testAPrivateClientBehindLaravelsProxyIsNotTakenForAnUntrustedOne(): void
     {
         $seen = [];
-        $this->limitEverything(['default' => ['limit' => function ($request) use (&$seen) {
+        $this->limitEverything('1/minute');
+        config(['ratelimiter.middleware.exempt' => function ($request) use (&$seen) {
             $seen = [$request->getServerParams()['REMOTE_ADDR'], $request->hasHeader('X-Forwarded-For')];
-        }]]);
+
+            return false;
+        }]);
         $this->route('/page');
         Request::setTrustedProxies(['10.0.0.1'], Request::HEADER_X_FORWARDED_FOR);
 

@@ -179,19 +179,22 @@ impl<'a> Stripe<'a> {
         }
     }
 
-    /// A free slot in the emptier of the id's two sets, or else the one that the eviction rule picks.
+    /// A free slot in one of the id's two sets, or else the one that the eviction rule picks.
     #[inline(never)]
     fn vacancy(&mut self, id: Id, mark: Mark, now: Micros) -> Result<usize, Full> {
         let homes = self.homes(id);
-        let free = homes.map(|home| {
+        let free_in = |home: usize| {
             let set = &self.sets[home];
-            (0..WAYS).fold(0u32, |free, way| {
-                free | u32::from((set.tags[way] == 0) | !set.marks[way].is_live(now)) << way
-            })
-        });
-        let emptier = usize::from(free[1].count_ones() > free[0].count_ones());
-        if free[emptier] != 0 {
-            return Ok(homes[emptier] * WAYS + free[emptier].trailing_zeros() as usize);
+            let is_free = |way: usize| (set.tags[way] == 0) | !set.marks[way].is_live(now);
+            (home, (0..WAYS).fold(0u32, |free, way| free | u32::from(is_free(way)) << way))
+        };
+        // The first set is where look-ups begin. Once it is half full, the emptier of the two is taken.
+        let mut choice = free_in(homes[0]);
+        if choice.1.count_ones() as usize <= WAYS / 2 {
+            choice = std::cmp::max_by_key(free_in(homes[1]), choice, |(_, free)| free.count_ones());
+        }
+        if let (home, free @ 1..) = choice {
+            return Ok(home * WAYS + free.trailing_zeros() as usize);
         }
         let candidates = homes.into_iter().flat_map(|home| home * WAYS..(home + 1) * WAYS);
         if let Some(damaged) = candidates.clone().find(|&place| !self.is_sound(place)) {

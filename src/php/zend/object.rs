@@ -15,6 +15,10 @@ use ext_php_rs::zend::{ClassEntry, ZendObjectHandlers};
 
 use super::value::{kind, of_type};
 
+unsafe extern "C" {
+    fn _emalloc_448() -> *mut u8;
+}
+
 /// The Rust side of a final class.
 pub trait Payload: Sized + 'static {
     fn class() -> &'static Class<Self>;
@@ -128,8 +132,11 @@ impl<T: Payload> Class<T> {
         let size = size_of::<Object<T>>() + properties * size_of::<Zval>();
         // SAFETY: the allocation is large enough, and PHP stops the script instead of returning null.
         unsafe {
-            let object =
-                ext_php_rs::alloc::emalloc(Layout::from_size_align_unchecked(size, 8)).cast::<Object<T>>();
+            let object = match size {
+                // A decision. Naming its size class saves the allocator working it out, which a debug PHP must.
+                385..=448 if const { !ext_php_rs::PHP_DEBUG } => _emalloc_448().cast::<Object<T>>(),
+                _ => ext_php_rs::alloc::emalloc(Layout::from_size_align_unchecked(size, 8)).cast(),
+            };
             ffi::zend_object_std_init(&raw mut (*object).zend, self.entry());
             (*object).zend.handlers = self.handlers.get().cast();
             object

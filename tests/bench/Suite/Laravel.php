@@ -41,6 +41,10 @@ final class Laravel extends Suite
             $this->inBootedApp('Laravel\'s ThrottleRequestsWithRedis', ThrottleRequestsWithRedis::class),
         );
         yield 'laravel/fpm' => $this->underFpm(...);
+        yield 'distance/core/laravel' => fn () => new Result(
+            'On another core, cost added by Laravel\'s throttle',
+            $this->inBootedApp('Laravel\'s ThrottleRequests', self::STOCK, $this->redisOnAnotherCore()),
+        );
     }
 
     private static function project(Store $store, bool $installed): string
@@ -66,9 +70,9 @@ final class Laravel extends Suite
         return $middleware ? new Served($name, $role, 'app', $settings, $store->servers) : Served::baseline($settings);
     }
 
-    private function inBootedApp(string $peer, string $middleware): array
+    private function inBootedApp(string $peer, string $middleware, ?Store $store = null): array
     {
-        $store = Store::redis();
+        $store ??= Store::redis();
 
         return $this->contest->longer()->run(fn (int $limit) => [
             self::side($store, Ours::NAME, Role::Ours, [self::STOCK . ":$limit,60"]),

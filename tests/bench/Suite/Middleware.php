@@ -41,6 +41,11 @@ final class Middleware extends Suite
                 }
             }
         }
+        yield 'distance/core/middleware' => function () {
+            $redis = $this->redisOnAnotherCore();
+
+            return new Result('On another core, middleware, 5 rules, under FPM', $this->underFpm($redis, $redis, 5));
+        };
     }
 
     private function measure(string $where, string $storeName, int $count, int $target): Result

@@ -212,7 +212,7 @@ namespace RateLimiter {
     {
         private function __construct() {}
 
-        /** Starts the permit's `$ttl` again. False once it has expired or been released. */
+        /** Starts the permit's `$ttl` again. False once it has expired or been released, or may have. */
         public function renew(): bool {}
 
         /** Idempotent. A forked child's copy releases nothing. */

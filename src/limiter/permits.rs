@@ -78,6 +78,9 @@ impl Limiter {
         let stats = local.segment().stats();
         stats.count(if granted { Event::Allowed } else { Event::Denied }, 1);
         stats.count(Event::Degraded, degraded.into());
+        if counted && !granted {
+            local.segment().top().count(local.hash(key), key, &format!("{max} at once"), self.clock.now()?);
+        }
         let permit = granted.then(|| Permit {
             key: key.into(),
             id,

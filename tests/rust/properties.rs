@@ -312,5 +312,6 @@ fn permits_follow_a_list_of_expiries() {
                 }
             }
         }
+        assert!(limiter.most_denied().unwrap()[0].limit.ends_with(b" at once"), "{store}");
     }
 }

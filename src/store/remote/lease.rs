@@ -89,7 +89,7 @@ impl Trip<'_> {
                 return Some(Step::Spent(lease.reading(now)));
             }
             let left = i64::from(std::mem::take(&mut lease.left));
-            // A lease grows only while one twice the size would be gone in good time, so that little is left over.
+            // It grows only while twice the size would be gone in good time, so that little is left over.
             let doublings = match is_running {
                 true => lease.doublings + u16::from(now - lease.sent < time / 4),
                 false => lease.doublings.saturating_sub(1),

@@ -149,49 +149,42 @@ impl Item<'_> {
             };
             let amount = algorithm::applicable(&slot.state, &reading, amount, refunding);
             if amount == 0 {
-                if let Some(place) = place.filter(|_| {
-                    !fits
-                        && reading.usage(rule) > 0
-                        && op.is_question()
-                        && algorithm::can_ever_fit(rule, cost)
-                }) {
+                let is_denial = !fits && op.is_question() && algorithm::can_ever_fit(rule, cost);
+                if let (true, Some(place), usage @ 1..) = (is_denial, place, reading.usage(rule)) {
                     // A limit that has been tightened may need the usage for longer, or find it exhausted.
                     let ends = if op.is_charge() { algorithm::ends(rule, &slot.state, &reading) } else { 0 };
-                    stripe.raise(place, Mark::of(rule, reading.usage(rule), ends));
+                    stripe.raise(place, Mark::of(rule, usage, ends));
                 }
                 match op {
                     Op::Reset => stripe.remove(place),
                     Op::Block(span) => reading.blocked_until = self.block(stripe, now, span)?,
-                    Op::Take(_) if !fits && !reading.is_blocked() && rule.penalty > 0 => {
-                        let penalty = if algorithm::can_ever_fit(rule, cost) { rule.penalty } else { 0 };
-                        reading.blocked_until = self.block(stripe, now, penalty)?;
+                    Op::Take(_) if is_denial && rule.penalty > 0 && !reading.is_blocked() => {
+                        reading.blocked_until = self.block(stripe, now, rule.penalty)?;
                     }
                     _ => {}
                 }
                 return Ok((reading, fits));
             }
-            match algorithm::change(rule, &mut slot.state, &mut log, &mut reading, amount, refunding) {
-                Ok(()) => {
-                    slot.span = log.span;
-                    let ends = algorithm::ends(rule, &slot.state, &reading).max(reading.blocked_until);
-                    let used = if reading.is_blocked() { rule.capacity } else { reading.usage(rule) };
-                    let mut mark = Mark::of(rule, used, ends);
-                    if op == Op::Adjust && amount > 0 && reading.used > amount {
-                        // Adding usage under a looser limit must not make the counter easier to evict.
-                        mark = place.map_or(mark, |place| mark.or_more(stripe.mark(place)));
-                    }
-                    if ends > now {
-                        stripe.save(place, &slot, mark, now)?
-                    } else {
-                        stripe.remove(place)
-                    }
-                    return Ok((reading, fits));
-                }
-                Err(LogFull) => {
-                    let expired = usize::from(slot.span.len - log.span.len);
-                    stripe.grow(place.ok_or(Full)?, expired, now)?;
-                }
+            if let Err(LogFull) =
+                algorithm::change(rule, &mut slot.state, &mut log, &mut reading, amount, refunding)
+            {
+                let expired = usize::from(slot.span.len - log.span.len);
+                stripe.grow(place.ok_or(Full)?, expired, now)?;
+                continue;
             }
+            slot.span = log.span;
+            let ends = algorithm::ends(rule, &slot.state, &reading).max(reading.blocked_until);
+            let used = if reading.is_blocked() { rule.capacity } else { reading.usage(rule) };
+            let mut mark = Mark::of(rule, used, ends);
+            if op == Op::Adjust && amount > 0 && reading.used > amount {
+                // Adding usage under a looser limit must not make the counter easier to evict.
+                mark = place.map_or(mark, |place| mark.or_more(stripe.mark(place)));
+            }
+            match ends > now {
+                true => stripe.save(place, &slot, mark, now)?,
+                false => stripe.remove(place),
+            }
+            return Ok((reading, fits));
         }
     }
 

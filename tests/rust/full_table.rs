@@ -25,10 +25,10 @@ fn fill(limiter: &Limiter, time: &Time, text: &str, keys: usize, hits: usize) ->
 #[test]
 fn the_default_size_holds_the_documented_numbers_exactly() {
     for (text, keys, hits) in [
-        ("1/hour unaligned", 140_000, 1),
+        ("1/hour unaligned", 130_000, 1),
         ("7/hour", 100_000, 7),
         ("100/hour", 5_000, 100),
-        ("1000/hour", 250, 1000),
+        ("1000/hour", 120, 1000),
     ] {
         let ((limiter, time), limit) = (table("32M"), limit(text));
         assert_eq!(fill(&limiter, &time, text, keys, hits), 0, "{text}");

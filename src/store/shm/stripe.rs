@@ -196,10 +196,13 @@ impl<'a> Stripe<'a> {
         if let (home, free @ 1..) = choice {
             return Ok(home * WAYS + free.trailing_zeros() as usize);
         }
-        let candidates = homes.into_iter().flat_map(|home| home * WAYS..(home + 1) * WAYS);
-        if let Some(damaged) = candidates.clone().find(|&place| !self.is_sound(place)) {
+        let damaged_in =
+            |home: usize| (home * WAYS..(home + 1) * WAYS).filter(|&place| !self.is_sound(place));
+        let worse = homes.into_iter().max_by_key(|&home| damaged_in(home).count());
+        if let Some(damaged) = worse.and_then(|home| damaged_in(home).next()) {
             return Ok(damaged);
         }
+        let candidates = homes.into_iter().flat_map(|home| home * WAYS..(home + 1) * WAYS);
         let evictable = candidates.filter(|&place| mark.may_evict(self.mark(place)));
         let victim = evictable.min_by_key(|&place| self.mark(place).eviction_order()).ok_or(Full)?;
         self.evictions += 1;

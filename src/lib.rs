@@ -1,6 +1,7 @@
 //! A rate limiter for PHP. `docs/architecture.md` is the map of this crate.
 
 pub mod algorithm;
+pub mod cache;
 pub mod decision;
 pub mod dsn;
 pub mod error;

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use foldhash::quality::FixedState;
 
-use super::cache::Cache;
+use crate::cache::Cache;
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// The file's version and its real path. `None` if it cannot be looked at.
@@ -18,10 +18,10 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 /// changed so lately that another edit could still get the same timestamp.
 pub fn look(path: &Path, now: Micros) -> Option<(Option<u64>, Rc<PathBuf>)> {
     thread_local! {
-        static REAL_PATHS: RefCell<Cache<PathBuf>> = RefCell::default();
+        static REAL_PATHS: RefCell<Cache<u64, Rc<PathBuf>>> = RefCell::default();
     }
     if let Some(version) = version(path, &path.metadata().ok()?, now)
-        && let Some(real) = REAL_PATHS.with_borrow(|known| known.get(version))
+        && let Some(real) = REAL_PATHS.with_borrow(|known| known.get(&version))
     {
         return Some((Some(version), real));
     }

@@ -5,7 +5,6 @@
 //! `enforce` asks it.
 
 pub mod address;
-pub mod cache;
 pub mod charge;
 pub mod compile;
 mod enforce;

@@ -2,15 +2,14 @@
 
 use std::cell::RefCell;
 use std::ffi::CStr;
-use std::hash::Hash;
 
 use ext_php_rs::ffi::{IS_STRING, ZEND_ACC_PRIVATE};
 use ext_php_rs::types::{ZendObject, Zval};
-use foldhash::HashMap;
 
 use super::zend::{
     self, Answer, Arguments, Class, Declaration, Fault, Method, Payload, Registered, Type, handler,
 };
+use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::limit::{Algorithm, Calendar, Limit, Spec};
 use crate::time::{Micros, from_seconds};
@@ -20,12 +19,11 @@ const OBJECT: Type = Type::class(NAME);
 pub const PARAMETER: Type = OBJECT.or(IS_STRING);
 const PARAMETER_TEXT: &CStr = c"RateLimiter\\Limit|string";
 
-/// A cache starts again when it has this many, so that ever-changing limits cannot fill the process.
-const MAX_CACHED: usize = 2048;
+type Limits<K> = RefCell<Cache<K, Limit, 2048>>;
 
 thread_local! {
-    static BY_TEXT: RefCell<HashMap<Box<[u8]>, Limit>> = RefCell::default();
-    static BY_NUMBERS: RefCell<HashMap<(u8, i64, Micros), Limit>> = RefCell::default();
+    static BY_TEXT: Limits<Box<[u8]>> = RefCell::default();
+    static BY_NUMBERS: Limits<(u8, i64, Micros)> = RefCell::default();
 }
 
 impl Payload for Limit {
@@ -39,7 +37,7 @@ impl Payload for Limit {
 /// Parses each text once in a process.
 #[inline(always)]
 pub fn from_text(text: &[u8]) -> Result<Limit> {
-    match BY_TEXT.with_borrow(|known| known.get(text).cloned()) {
+    match BY_TEXT.with_borrow(|known| known.get(text)) {
         Some(limit) => Ok(limit),
         None => parse_and_keep(text),
     }
@@ -47,8 +45,7 @@ pub fn from_text(text: &[u8]) -> Result<Limit> {
 
 #[cold]
 fn parse_and_keep(text: &[u8]) -> Result<Limit> {
-    let limit = Limit::parse(text)?;
-    Ok(BY_TEXT.with_borrow_mut(|known| keep(known, text.into(), limit)))
+    Limit::parse(text).inspect(|limit| BY_TEXT.with_borrow_mut(|known| known.insert(text.into(), limit)))
 }
 
 #[inline]
@@ -56,18 +53,12 @@ pub fn window(algorithm: Algorithm, count: i64, period: Micros) -> Result<Limit>
     BY_NUMBERS.with_borrow_mut(|known| {
         let numbers = (algorithm as u8, count, period);
         match known.get(&numbers) {
-            Some(limit) => Ok(limit.clone()),
-            None => Ok(keep(known, numbers, single(Spec::new(algorithm, count, period)).map_err(invalid)?)),
+            Some(limit) => Ok(limit),
+            None => single(Spec::new(algorithm, count, period))
+                .map_err(invalid)
+                .inspect(|limit| known.insert(numbers, limit)),
         }
     })
-}
-
-fn keep<K: Hash + Eq>(known: &mut HashMap<K, Limit>, key: K, limit: Limit) -> Limit {
-    if known.len() >= MAX_CACHED {
-        known.clear();
-    }
-    known.insert(key, limit.clone());
-    limit
 }
 
 fn single(spec: Spec) -> Result<Limit> {

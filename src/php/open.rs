@@ -4,22 +4,19 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use ext_php_rs::types::{ZendHashTable, Zval};
-use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::clock::UserClock;
 use super::limiter::LimiterObject;
 use super::zend::{self, Answer, Arguments, Fault, KeyText, Payload};
+use crate::cache::Cache;
 use crate::dsn::{Config, Target};
 use crate::error::{Error, Result, quoted};
 use crate::limiter::Limiter;
 use crate::time::Clock;
 
-/// The cache starts again when it has this many.
-const MAX_CACHED: usize = 256;
-
 thread_local! {
-    static LIMITERS: RefCell<HashMap<Box<[u8]>, Rc<Limiter>>> = RefCell::default();
+    static LIMITERS: RefCell<Cache<Box<[u8]>, Rc<Limiter>>> = RefCell::default();
 }
 
 pub fn construct(given: Arguments) -> Answer {
@@ -46,7 +43,7 @@ fn open(dsn: &[u8], options: Option<&ZendHashTable>) -> Result<LimiterObject> {
             (_, false) => settings.push_option(name, value)?,
         }
     }
-    let known = LIMITERS.with_borrow(|limiters| limiters.get(&settings.0[..]).cloned());
+    let known = LIMITERS.with_borrow(|limiters| limiters.get(&settings.0[..]));
     let limiter = match known.filter(|_| clock.is_none()) {
         Some(limiter) => limiter,
         None => make(&settings, clock.clone())?,
@@ -68,12 +65,7 @@ fn make(settings: &Settings, clock: Option<Rc<UserClock>>) -> Result<Rc<Limiter>
     };
     let limiter = Rc::new(Limiter::new(config, clock));
     if !limiter.is_private() {
-        LIMITERS.with_borrow_mut(|limiters| {
-            if limiters.len() >= MAX_CACHED {
-                limiters.clear();
-            }
-            limiters.insert(settings.0[..].into(), limiter.clone());
-        });
+        LIMITERS.with_borrow_mut(|limiters| limiters.insert(settings.0[..].into(), &limiter));
     }
     Ok(limiter)
 }

@@ -17,9 +17,9 @@ use ext_php_rs::zend::{ExecutorGlobals, Function};
 use foldhash::quality::FixedState;
 
 use super::arrays::{Fingerprint, names_callable, to_value};
+use crate::cache::Cache;
 use crate::error::Result;
 use crate::http::address::Ranges;
-use crate::http::cache::Cache;
 use crate::http::rule::RuleSet;
 use crate::http::value::{Value, within};
 
@@ -34,11 +34,11 @@ const WORTH_ASKING_OPCACHE: usize = 100;
 const IN_SHUTDOWN: u8 = 1;
 const PERSISTENT: u32 = 1 << 7;
 
-type Shelf<T> = LocalKey<RefCell<Cache<T>>>;
+type Shelf<T> = LocalKey<RefCell<Cache<u64, Rc<T>>>>;
 
 thread_local! {
-    static RULES: RefCell<Cache<RuleSet>> = RefCell::default();
-    static RANGES: RefCell<Cache<Ranges>> = RefCell::default();
+    static RULES: RefCell<Cache<u64, Rc<RuleSet>>> = RefCell::default();
+    static RANGES: RefCell<Cache<u64, Rc<Ranges>>> = RefCell::default();
     /// The script's last large array. A write to an array with a second owner goes to a copy.
     static HELD: RefCell<Option<(Zval, Rc<RuleSet>)>> = const { RefCell::new(None) };
 }
@@ -114,7 +114,7 @@ fn find_or_make<T>(
     key: u64,
     make: impl FnOnce() -> Result<Rc<T>>,
 ) -> Result<Rc<T>> {
-    match shelf.with_borrow(|cache| cache.get(key)) {
+    match shelf.with_borrow(|cache| cache.get(&key)) {
         Some(found) => Ok(found),
         None => make().inspect(|made| shelf.with_borrow_mut(|cache| cache.insert(key, made))),
     }

@@ -7,9 +7,9 @@ use ext_php_rs::ffi::{IS_ARRAY, IS_STRING};
 use ext_php_rs::types::Zval;
 
 use super::{arrays, compiled, optional_text, required, visit};
+use crate::cache::Cache;
 use crate::error::{Error, quoted};
 use crate::http::address::{self, Ipv6Prefix};
-use crate::http::cache::Cache;
 use crate::http::charge::{Answers, Visit};
 use crate::http::key::{self, Identity};
 use crate::http::router::path_of;
@@ -24,7 +24,7 @@ const NAME: &str = "RateLimiter\\Internal\\RuleSet";
 const OBJECT: Type = Type::class(NAME);
 
 thread_local! {
-    static BY_VERSION: RefCell<Cache<RuleSet>> = RefCell::default();
+    static BY_VERSION: RefCell<Cache<u64, Rc<RuleSet>>> = RefCell::default();
 }
 
 pub struct RuleSetObject(pub Rc<RuleSet>);
@@ -93,7 +93,7 @@ fn from_json(given: Arguments) -> Answer {
 }
 
 fn cached(given: Arguments) -> Answer {
-    let rules = version(given, 0).and_then(|version| BY_VERSION.with_borrow(|known| known.get(version)));
+    let rules = version(given, 0).and_then(|version| BY_VERSION.with_borrow(|known| known.get(&version)));
     Ok(zend::optional(rules.map(to_object)))
 }
 

@@ -34,6 +34,14 @@ impl Stats {
         self.events[event as usize].fetch_add(times, Relaxed);
     }
 
+    #[inline(always)]
+    pub fn decision(&self, allowed: bool, degraded: bool) {
+        self.count(if allowed { Event::Allowed } else { Event::Denied }, 1);
+        if degraded {
+            self.count(Event::Degraded, 1);
+        }
+    }
+
     /// Records one request to a server, or one pipeline, that was answered.
     pub fn round_trip(&self, latency: Micros) {
         self.latency_sum.fetch_add(latency as u64, Relaxed);

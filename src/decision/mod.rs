@@ -33,6 +33,12 @@ impl Decision {
         decision
     }
 
+    /// With the verdict that the outcome gives.
+    #[inline]
+    pub fn of(op: Op, asks: &[Ask], outcome: Outcome) -> Self {
+        Self::new(op, asks, Verdict::new(op, asks, &outcome), outcome)
+    }
+
     /// To be filled where it will stay: moving a decision takes longer than making one.
     #[inline(always)]
     pub fn blank() -> Self {
@@ -85,7 +91,7 @@ impl Decision {
             let admitted = self.verdict.allowed || (violated == 0 && unanswered == 0);
             let outcome = Outcome { admitted, local, unanswered, readings: readings.into(), ..self.outcome };
             let op = if admitted == self.verdict.allowed { self.op } else { Op::Peek };
-            let part = Self::new(op, own, Verdict::new(op, own, &outcome), outcome);
+            let part = Self::of(op, own, outcome);
             part.open_in.set(None);
             each(ask.key, part);
         }

@@ -4,12 +4,11 @@ use smallvec::SmallVec;
 
 use super::charge::{Kind, Visit};
 use super::rule::{Cost, OnFailure, Question};
-use crate::algorithm::can_ever_fit;
 use crate::decision::{Decision, Verdict};
 use crate::error::{Error, Result};
 use crate::limit::{Algorithm, Limit, Spec};
 use crate::limiter::{Acquired, Limiter, Permit};
-use crate::store::call::{Ask, Op, Outcome};
+use crate::store::call::{Ask, Op, Outcome, could_fit};
 use crate::time::{Clock, NEVER, SECOND, from_seconds};
 
 impl Visit {
@@ -32,9 +31,8 @@ impl Visit {
             }
             result => return result.map(Some),
         }
-        let fits = asks.iter().all(|ask| ask.limit.rules().iter().all(|rule| can_ever_fit(rule, ask.cost)));
-        let outcome = Outcome::unanswered(&asks, Clock::System.now()?, allows && fits);
-        Ok(Some(Decision::new(Op::Peek, &asks, Verdict::new(Op::Peek, &asks, &outcome), outcome)))
+        let outcome = Outcome::unanswered(&asks, Clock::System.now()?, allows && could_fit(&asks));
+        Ok(Some(Decision::of(Op::Peek, &asks, outcome)))
     }
 
     /// Asks for the permit at that place among the charges. The decision is for the response and the log.

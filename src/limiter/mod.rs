@@ -62,8 +62,7 @@ impl Limiter {
     #[inline(never)]
     pub fn consume_all(&self, asks: &[Ask], max_wait: Micros) -> Result<Decision> {
         if asks.is_empty() {
-            let outcome = Outcome { admitted: true, ..Outcome::default() };
-            return Ok(Decision::new(Op::CONSUME, asks, Verdict::new(Op::CONSUME, asks, &outcome), outcome));
+            return Ok(Decision::of(Op::CONSUME, asks, Outcome { admitted: true, ..Outcome::default() }));
         }
         check_charges(asks)?;
         let mut decision = Decision::blank();
@@ -87,9 +86,9 @@ impl Limiter {
         let (local, now) = self.begin()?;
         let mut keep = |ask: &Ask, outcome: Outcome| {
             let asks = std::slice::from_ref(ask);
-            let verdict = Verdict::new(Op::CONSUME, asks, &outcome);
-            count(&local, asks, &verdict);
-            decisions.push(Decision::new(Op::CONSUME, asks, verdict, outcome));
+            let decision = Decision::of(Op::CONSUME, asks, outcome);
+            count(&local, asks, &decision.verdict);
+            decisions.push(decision);
         };
         match self.trip(&local, now) {
             Some(mut trip) => trip.consume_each(&asks, keep)?,
@@ -193,11 +192,7 @@ impl Limiter {
 
 #[inline(always)]
 fn count(local: &Local, asks: &[Ask], verdict: &Verdict) {
-    let stats = local.segment().stats();
-    stats.count(if verdict.allowed { Event::Allowed } else { Event::Denied }, 1);
-    if verdict.degraded {
-        stats.count(Event::Degraded, 1);
-    }
+    local.segment().stats().decision(verdict.allowed, verdict.degraded);
     if verdict.violated != 0 {
         count_denial(local, asks, verdict);
     }

@@ -9,7 +9,6 @@ use crate::dsn::OnFailure;
 use crate::error::{Error, Result};
 use crate::limit::{check_count, check_span};
 use crate::process::forks;
-use crate::stats::Event;
 use crate::store::call::PermitOp;
 use crate::store::shm::Local;
 use crate::time::{Micros, uptime};
@@ -75,9 +74,7 @@ impl Limiter {
         let counted = keeper != Keeper::Nobody && granted.is_some();
         let (granted, degraded) = (granted == Some(true), keeper != first || !counted);
 
-        let stats = local.segment().stats();
-        stats.count(if granted { Event::Allowed } else { Event::Denied }, 1);
-        stats.count(Event::Degraded, degraded.into());
+        local.segment().stats().decision(granted, degraded);
         if counted && !granted {
             local.segment().top().count(local.hash(key), key, &format!("{max} at once"), self.clock.now()?);
         }

@@ -29,6 +29,11 @@ pub struct LimiterObject {
 }
 
 impl LimiterObject {
+    /// The `RateLimiter` that an internal method takes first.
+    pub fn argument(given: Arguments<'_>) -> Answer<&Self> {
+        given.object(0, c"RateLimiter")
+    }
+
     /// The limiter that a decision or a permit holds.
     pub fn held_as(value: &Zval) -> Answer<&Self> {
         zend::payload_of(value).ok_or_else(|| Fault::error("The limiter is gone"))
@@ -206,7 +211,7 @@ fn consume_each(given: Arguments) -> Answer {
 type OwnedKey = SmallVec<[u8; 48]>;
 
 fn owned_key(array_key: &Zval) -> OwnedKey {
-    let key = KeyText::of(array_key).expect("an array's key is a string or an int");
+    let key = KeyText::of_array_key(array_key);
     OwnedKey::from_slice(key.bytes(&mut itoa::Buffer::new()))
 }
 

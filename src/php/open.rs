@@ -31,7 +31,7 @@ fn open(dsn: &[u8], options: Option<&ZendHashTable>) -> Result<LimiterObject> {
     let mut clock = None;
     for (name, value) in options.into_iter().flat_map(zend::entries) {
         let mut digits = itoa::Buffer::new();
-        let name = KeyText::of(&name).expect("an array's key is a string or an int").bytes(&mut digits);
+        let name = KeyText::of_array_key(&name).bytes(&mut digits);
         // `getenv` gives false for a variable that is not set. Empty text is unset too, but for a prefix.
         match (name, value.is_null() || value.is_false()) {
             (b"clock" | b"prefix", true) => {}

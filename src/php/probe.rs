@@ -20,8 +20,10 @@ pub fn register() -> Registered {
     };
     let methods = [
         Method::private_constructor(),
-        look("path", handler!(|given| Ok(path(limiter(given)?)))).returns(Type::STRING.or_null()),
-        look("isRedis", handler!(|given| Ok(zend::boolean(limiter(given)?.is_redis())))).returns(Type::BOOL),
+        look("path", handler!(|given| Ok(path(LimiterObject::argument(given)?))))
+            .returns(Type::STRING.or_null()),
+        look("isRedis", handler!(|given| Ok(zend::boolean(LimiterObject::argument(given)?.is_redis()))))
+            .returns(Type::BOOL),
         look("top", handler!(top)),
         look("segment", handler!(segment)),
         look("servers", handler!(servers)),
@@ -31,10 +33,6 @@ pub fn register() -> Registered {
 
 fn number(count: impl TryInto<i64>) -> Zval {
     zend::integer(count.try_into().unwrap_or(i64::MAX))
-}
-
-fn limiter(given: Arguments<'_>) -> Answer<&LimiterObject> {
-    given.object(0, c"RateLimiter")
 }
 
 fn stats(given: Arguments) -> Answer {
@@ -60,7 +58,7 @@ fn stats(given: Arguments) -> Answer {
 }
 
 fn top(given: Arguments) -> Answer {
-    Ok(zend::list(limiter(given)?.most_denied()?.into_iter().map(|row| {
+    Ok(zend::list(LimiterObject::argument(given)?.most_denied()?.into_iter().map(|row| {
         record([
             ("key", zend::string(row.key)),
             ("limit", zend::string(row.limit)),
@@ -74,9 +72,9 @@ fn path(limiter: &LimiterObject) -> Zval {
 }
 
 fn segment(given: Arguments) -> Answer {
-    let (bytes, census) = limiter(given)?.census()?;
+    let (bytes, census) = LimiterObject::argument(given)?.census()?;
     Ok(record([
-        ("path", path(limiter(given)?)),
+        ("path", path(LimiterObject::argument(given)?)),
         ("bytes", number(bytes)),
         ("counters", number(census.counters)),
         ("slots", number(census.slots)),
@@ -86,7 +84,7 @@ fn segment(given: Arguments) -> Answer {
 }
 
 fn servers(given: Arguments) -> Answer {
-    Ok(zend::list(limiter(given)?.servers()?.into_iter().map(|server| {
+    Ok(zend::list(LimiterObject::argument(given)?.servers()?.into_iter().map(|server| {
         record([
             ("address", zend::string(server.address)),
             ("latency", zend::optional(server.latency.map(to_seconds).map(zend::float))),

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::algorithm::{MAX_USAGE, Reading};
+use crate::algorithm::{MAX_USAGE, Reading, can_ever_fit};
 use crate::limit::{Limit, Rule};
 use crate::time::Micros;
 
@@ -117,6 +117,11 @@ impl Outcome {
             (ask, own)
         })
     }
+}
+
+/// Whether any wait could admit the call, which takes no store to know.
+pub fn could_fit(asks: &[Ask]) -> bool {
+    counters(asks).all(|(_, ask, rule)| can_ever_fit(rule, ask.cost))
 }
 
 /// A bit for each ask.

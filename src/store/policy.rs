@@ -1,7 +1,6 @@
 //! `on_failure`, for a call that no counter can decide.
 
-use super::call::{Ask, Op, Outcome, counters};
-use crate::algorithm::can_ever_fit;
+use super::call::{Ask, Op, Outcome, could_fit};
 use crate::dsn::OnFailure;
 use crate::error::{Error, Result};
 use crate::time::Micros;
@@ -20,8 +19,7 @@ impl OnFailure {
         if matches!(op, Op::Block(_) | Op::Reset) {
             return Err(error);
         }
-        // No store is needed to know that a cost can never fit.
-        let could_fit = op == Op::Adjust || counters(asks).all(|(_, ask, rule)| can_ever_fit(rule, ask.cost));
-        Ok(Outcome::unanswered(asks, now, self.allows(error)? && could_fit))
+        let admitted = self.allows(error)? && (op == Op::Adjust || could_fit(asks));
+        Ok(Outcome::unanswered(asks, now, admitted))
     }
 }

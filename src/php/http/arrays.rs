@@ -71,7 +71,7 @@ fn read_array(table: &ZendHashTable, depth: usize) -> Result<Value> {
     let mut is_list = true;
     for (index, (key, value)) in (0..).zip(zend::entries(table)) {
         is_list &= key.long() == Some(index);
-        let key = KeyText::of(&key).expect("an array's key is a string or an int").to_vec();
+        let key = KeyText::of_array_key(&key).to_vec();
         let key = String::from_utf8(key)
             .map_err(|error| Error::Value(format!("the key {} is not UTF-8", quoted(error.as_bytes()))))?;
         entries.push((key, read(value, depth + 1)?));
@@ -129,8 +129,7 @@ impl Fingerprint {
             // Its class is what makes an object callable.
             // SAFETY: an object has a class, and a class has a name.
             (_, Some(object)) => self.add_text(ffi::IS_OBJECT, unsafe { (*(*object.ce).name).as_bytes() }),
-            // SAFETY: every value has a type.
-            _ => self.add_number(unsafe { value.u1.v.type_.into() }, value.double().map_or(0, f64::to_bits)),
+            _ => self.add_number(zend::kind(value), value.double().map_or(0, f64::to_bits)),
         }
         Ok(())
     }
@@ -140,8 +139,7 @@ impl Fingerprint {
     fn add_array(&mut self, table: &ZendHashTable, depth: usize) -> Result<()> {
         check_depth(depth)?;
         self.add_number(ffi::IS_ARRAY, table.nNumOfElements.into());
-        // SAFETY: every value has a type.
-        let is_set = |value: &Zval| u32::from(unsafe { value.u1.v.type_ }) != ffi::IS_UNDEF;
+        let is_set = |value: &Zval| zend::kind(value) != ffi::IS_UNDEF;
         let used = table.nNumUsed as usize;
         // SAFETY: the flags are always set.
         if unsafe { table.u.flags } & PACKED != 0 {

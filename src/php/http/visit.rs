@@ -105,10 +105,6 @@ fn decision(given: Arguments<'_>) -> Answer<&Decision> {
     Ok(&given.object::<DecisionObject>(0, c"RateLimiter\\Decision")?.decision)
 }
 
-fn limiter(given: Arguments<'_>) -> Answer<&LimiterObject> {
-    given.object(0, c"RateLimiter")
-}
-
 fn identify(given: Arguments, identity: fn(&[u8]) -> Identity) -> Answer {
     let identity = identity(given.text(0)?);
     update(given, |visit| visit.identity = Some(identity))
@@ -174,7 +170,7 @@ fn charges(given: Arguments) -> Answer {
 }
 
 fn consume(given: Arguments) -> Answer {
-    let decision = this(given)?.consume(limiter(given)?)?;
+    let decision = this(given)?.consume(LimiterObject::argument(given)?)?;
     Ok(zend::optional(
         decision.map(|decision| decision::to_object(decision, required(given, 0).shallow_clone())),
     ))
@@ -185,7 +181,8 @@ fn deciding_key(given: Arguments) -> Answer {
 }
 
 fn acquire(given: Arguments) -> Answer {
-    let (permit, decision) = this(given)?.acquire(limiter(given)?, given.integer(1)? as usize)?;
+    let (permit, decision) =
+        this(given)?.acquire(LimiterObject::argument(given)?, given.integer(1)? as usize)?;
     let owner = || required(given, 0).shallow_clone();
     let permit = permit.map(|permit| permit::to_object(permit, owner()));
     Ok(zend::list([zend::optional(permit), decision::to_object(decision, owner())]))

@@ -91,6 +91,11 @@ impl<'a> KeyText<'a> {
     }
 
     #[inline(always)]
+    pub fn of_array_key(key: &'a Zval) -> Self {
+        Self::of(key).expect("an array's key is a string or an int")
+    }
+
+    #[inline(always)]
     pub fn bytes<'b>(&self, digits: &'b mut itoa::Buffer) -> &'b [u8]
     where
         'a: 'b,

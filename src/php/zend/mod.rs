@@ -15,7 +15,7 @@ pub use self::class::{Declaration, Method, Registered, Type, method_of};
 pub use self::fault::{Answer, Fault, register_exceptions};
 pub use self::object::{Class, Payload, payload_of};
 pub use self::value::{
-    Interned, address, array, boolean, entries, float, integer, list, optional, record, string,
+    Interned, address, array, boolean, entries, float, integer, kind, list, optional, record, string,
 };
 
 unsafe extern "C" {

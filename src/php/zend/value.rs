@@ -18,7 +18,7 @@ pub(super) fn of_type(type_info: u32) -> Zval {
 
 /// One of the engine's `IS_` constants.
 #[inline(always)]
-pub(super) fn kind(value: &Zval) -> u32 {
+pub fn kind(value: &Zval) -> u32 {
     // SAFETY: every value has a type.
     unsafe { value.u1.v.type_.into() }
 }

@@ -12,6 +12,5 @@ pub mod log;
 #[cfg(feature = "php")]
 mod php;
 pub mod process;
-pub mod stats;
 pub mod store;
 pub mod time;

@@ -1,5 +1,7 @@
 //! Time as whole microseconds, and where it comes from.
 
+use std::rc::Rc;
+
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::error::Result;
@@ -15,12 +17,12 @@ pub const WEEK: Micros = 7 * DAY;
 /// A wait that no amount of time ends.
 pub const NEVER: Micros = Micros::MAX;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub enum Clock {
     #[default]
     System,
     /// Gives Unix time. It may call into PHP, so it is read before any lock is taken.
-    Injected(Box<dyn Fn() -> Result<Micros>>),
+    Injected(Rc<dyn Fn() -> Result<Micros>>),
 }
 
 impl Clock {

@@ -6,19 +6,19 @@ use crate::limit::{Algorithm, Spec};
 use crate::time::Micros;
 
 #[inline(always)]
-pub fn read(rule: &Spec, state: &State, at: Micros) -> (i64, i64) {
+pub fn read(policy: &Spec, state: &State, at: Micros) -> (i64, i64) {
     if state.used == 0 {
         return (0, 0);
     }
     // A named counter may have been written with a longer period.
-    let carry = state.extra.min(rule.period - 1);
-    let (drained, carry) = divmod(at - state.stamp, rule.count, carry, rule.period);
+    let carry = state.extra.min(policy.period - 1);
+    let (drained, carry) = divmod(at - state.stamp, policy.count, carry, policy.period);
     if drained < state.used { (state.used - drained, carry) } else { (0, 0) }
 }
 
 #[inline(always)]
-pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option<&Reading>) {
-    let amount = refunding.map_or(amount, |charge| -refundable(rule, reading, charge, -amount));
+pub fn change(policy: &Spec, reading: &mut Reading, amount: i64, refunding: Option<&Reading>) {
+    let amount = refunding.map_or(amount, |charge| -refundable(policy, reading, charge, -amount));
     reading.used += amount;
     if reading.used <= 0 {
         (reading.used, reading.extra, reading.given_back) = (0, 0, 0);
@@ -30,9 +30,9 @@ pub fn change(rule: &Spec, reading: &mut Reading, amount: i64, refunding: Option
 /// How much of a charge can go back without taking from later callers: no more than the bucket has held
 /// at every moment since.
 #[inline(always)]
-fn refundable(rule: &Spec, reading: &Reading, charge: &Reading, amount: i64) -> i64 {
-    let (drained, _) = divmod((reading.at - charge.at).max(0), rule.count, charge.extra, rule.period);
-    let has_turns_booked = rule.algorithm == Algorithm::Queue || reading.used > rule.capacity;
+fn refundable(policy: &Spec, reading: &Reading, charge: &Reading, amount: i64) -> i64 {
+    let (drained, _) = divmod((reading.at - charge.at).max(0), policy.count, charge.extra, policy.period);
+    let has_turns_booked = policy.algorithm == Algorithm::Queue || reading.used > policy.capacity;
     if has_turns_booked && reading.used > charge.used - drained {
         // Someone is booked after this charge, and the next caller would be given their turn.
         return 0;
@@ -42,9 +42,9 @@ fn refundable(rule: &Spec, reading: &Reading, charge: &Reading, amount: i64) -> 
 }
 
 #[inline(always)]
-pub fn time_at(rule: &Spec, reading: &Reading, target: i64) -> Micros {
-    let rate = rule.count.max(1);
-    let rest_of_unit = rule.period - reading.extra;
-    let (wait, _) = divmod(reading.used - target - 1, rule.period, rest_of_unit + rate - 1, rate);
+pub fn time_at(policy: &Spec, reading: &Reading, target: i64) -> Micros {
+    let rate = policy.count.max(1);
+    let rest_of_unit = policy.period - reading.extra;
+    let (wait, _) = divmod(reading.used - target - 1, policy.period, rest_of_unit + rate - 1, rate);
     reading.at + wait.min(MAX_LIFETIME)
 }

@@ -58,15 +58,15 @@ pub struct LogFull;
 
 /// Brings a counter up to `now`. It drops expired entries from `log`, and writes to no store.
 #[inline(always)]
-pub fn read(rule: &Spec, state: &State, log: &mut Log, now: Micros, cost: i64) -> Reading {
+pub fn read(policy: &Spec, state: &State, log: &mut Log, now: Micros, cost: i64) -> Reading {
     let at = now.max(state.stamp);
-    let (used, extra) = match rule.algorithm {
-        Algorithm::Sliding => sliding::read(rule, state, log, at, cost),
-        Algorithm::Fixed | Algorithm::Unaligned => fixed::read(rule, state, at),
-        Algorithm::Bucket | Algorithm::Queue => bucket::read(rule, state, at),
-        Algorithm::Approximate => approximate::read(rule, state, at),
+    let (used, extra) = match policy.algorithm {
+        Algorithm::Sliding => sliding::read(policy, state, log, at, cost),
+        Algorithm::Fixed | Algorithm::Unaligned => fixed::read(policy, state, at),
+        Algorithm::Bucket | Algorithm::Queue => bucket::read(policy, state, at),
+        Algorithm::Approximate => approximate::read(policy, state, at),
     };
-    let given_back = if rule.drains() && used > 0 { log.span.number() } else { 0 };
+    let given_back = if policy.drains() && used > 0 { log.span.number() } else { 0 };
     Reading { now, at, blocked_until: state.blocked_until, used, extra, given_back }
 }
 
@@ -81,7 +81,7 @@ pub fn applicable(state: &State, reading: &Reading, amount: i64, refunding: Opti
 /// Adds an [`applicable`] amount to a counter, or gives it back.
 #[inline(always)]
 pub fn change(
-    rule: &Spec,
+    policy: &Spec,
     state: &mut State,
     log: &mut Log,
     reading: &mut Reading,
@@ -89,17 +89,17 @@ pub fn change(
     refunding: Option<&Reading>,
 ) -> Result<(), LogFull> {
     let refunding = refunding.filter(|_| amount < 0);
-    let was_unused = reading.usage(rule) == 0;
-    match rule.algorithm {
-        Algorithm::Sliding => sliding::change(rule, state, log, reading, amount, refunding)?,
+    let was_unused = reading.usage(policy) == 0;
+    match policy.algorithm {
+        Algorithm::Sliding => sliding::change(policy, state, log, reading, amount, refunding)?,
         Algorithm::Fixed | Algorithm::Unaligned => reading.used = (reading.used + amount).max(0),
-        Algorithm::Approximate => approximate::change(rule, reading, amount, refunding),
+        Algorithm::Approximate => approximate::change(policy, reading, amount, refunding),
         Algorithm::Bucket | Algorithm::Queue => {
-            bucket::change(rule, reading, amount, refunding);
+            bucket::change(policy, reading, amount, refunding);
             log.span = Span::holding(reading.given_back);
         }
     }
-    if rule.algorithm != Algorithm::Sliding {
+    if policy.algorithm != Algorithm::Sliding {
         (state.stamp, state.used, state.extra) = (reading.at, reading.used, reading.extra);
     }
     if was_unused {
@@ -110,36 +110,36 @@ pub fn change(
 
 /// When the usage of a counter just read or changed is gone. Zero if there is none.
 #[inline(always)]
-pub fn ends(rule: &Spec, state: &State, reading: &Reading) -> Micros {
-    match rule.algorithm {
-        Algorithm::Approximate => approximate::ends(rule, reading),
+pub fn ends(policy: &Spec, state: &State, reading: &Reading) -> Micros {
+    match policy.algorithm {
+        Algorithm::Approximate => approximate::ends(policy, reading),
         _ if reading.used == 0 => 0,
-        Algorithm::Sliding => state.stamp + rule.period,
-        _ => reading.time_at(rule, 0),
+        Algorithm::Sliding => state.stamp + policy.period,
+        _ => reading.time_at(policy, 0),
     }
 }
 
 /// Whether any wait could make room for `cost`.
 #[inline(always)]
-pub fn can_ever_fit(rule: &Spec, cost: i64) -> bool {
-    rule.capacity > 0
-        && if rule.algorithm == Algorithm::Queue {
-            cost <= MAX_USAGE - rule.capacity && rule.drains_in_time(cost)
+pub fn can_ever_fit(policy: &Spec, cost: i64) -> bool {
+    policy.capacity > 0
+        && if policy.algorithm == Algorithm::Queue {
+            cost <= MAX_USAGE - policy.capacity && policy.drains_in_time(cost)
         } else {
-            cost <= rule.capacity
+            cost <= policy.capacity
         }
 }
 
 impl Reading {
     /// The reading of a counter that was never used.
-    pub fn unused(rule: &Spec, now: Micros) -> Self {
-        read(rule, &State::default(), &mut Log::default(), now, 0)
+    pub fn unused(policy: &Spec, now: Micros) -> Self {
+        read(policy, &State::default(), &mut Log::default(), now, 0)
     }
 
     /// What counts against the capacity.
     #[inline(always)]
-    pub fn usage(&self, rule: &Spec) -> i64 {
-        if rule.algorithm == Algorithm::Approximate { approximate::usage(rule, self) } else { self.used }
+    pub fn usage(&self, policy: &Spec) -> i64 {
+        if policy.algorithm == Algorithm::Approximate { approximate::usage(policy, self) } else { self.used }
     }
 
     #[inline(always)]
@@ -148,67 +148,67 @@ impl Reading {
     }
 
     #[inline(always)]
-    pub fn remaining(&self, rule: &Spec) -> i64 {
-        if self.is_blocked() { 0 } else { (rule.capacity - self.usage(rule)).max(0) }
+    pub fn remaining(&self, policy: &Spec) -> i64 {
+        if self.is_blocked() { 0 } else { (policy.capacity - self.usage(policy)).max(0) }
     }
 
     /// Whether a caller who accepts a turn `max_wait` away is admitted.
     #[inline(always)]
-    pub fn admits(&self, rule: &Spec, cost: i64, max_wait: Micros) -> bool {
-        if self.is_blocked() || !can_ever_fit(rule, cost) {
+    pub fn admits(&self, policy: &Spec, cost: i64, max_wait: Micros) -> bool {
+        if self.is_blocked() || !can_ever_fit(policy, cost) {
             return false;
         }
-        let room = room_for(rule, cost);
+        let room = room_for(policy, cost);
         let may_queue = max_wait > 0
-            && rule.drains()
+            && policy.drains()
             && self.used + cost <= MAX_USAGE
-            && (rule.algorithm != Algorithm::Queue || self.used < rule.capacity);
-        self.usage(rule) <= room || (may_queue && self.time_at(rule, room) - self.now <= max_wait)
+            && (policy.algorithm != Algorithm::Queue || self.used < policy.capacity);
+        self.usage(policy) <= room || (may_queue && self.time_at(policy, room) - self.now <= max_wait)
     }
 
     /// Whether usage is within the limit, as opposed to there being room for more.
-    pub fn is_within(&self, rule: &Spec) -> bool {
-        !self.is_blocked() && rule.capacity > 0 && self.usage(rule) <= rule.capacity
+    pub fn is_within(&self, policy: &Spec) -> bool {
+        !self.is_blocked() && policy.capacity > 0 && self.usage(policy) <= policy.capacity
     }
 
     /// How long until a hit of that cost may go.
     #[inline(always)]
-    pub fn wait(&self, rule: &Spec, cost: i64) -> Micros {
-        if can_ever_fit(rule, cost) { self.wait_for_usage(rule, room_for(rule, cost)) } else { NEVER }
+    pub fn wait(&self, policy: &Spec, cost: i64) -> Micros {
+        if can_ever_fit(policy, cost) { self.wait_for_usage(policy, room_for(policy, cost)) } else { NEVER }
     }
 
     /// How long until `remaining` next grows, or zero if it cannot.
     #[inline(always)]
-    pub fn reset(&self, rule: &Spec) -> Micros {
-        let usage = self.usage(rule);
-        match rule.capacity {
+    pub fn reset(&self, policy: &Spec) -> Micros {
+        let usage = self.usage(policy);
+        match policy.capacity {
             0 => 0,
-            capacity if self.is_blocked() || usage == 0 => self.wait_for_usage(rule, capacity - 1),
-            capacity => self.time_at(rule, usage.min(capacity) - 1) - self.now,
+            capacity if self.is_blocked() || usage == 0 => self.wait_for_usage(policy, capacity - 1),
+            capacity => self.time_at(policy, usage.min(capacity) - 1) - self.now,
         }
     }
 
     #[inline(always)]
-    fn wait_for_usage(&self, rule: &Spec, target: i64) -> Micros {
-        let ready = if self.usage(rule) <= target { self.now } else { self.time_at(rule, target) };
+    fn wait_for_usage(&self, policy: &Spec, target: i64) -> Micros {
+        let ready = if self.usage(policy) <= target { self.now } else { self.time_at(policy, target) };
         ready.max(self.blocked_until) - self.now
     }
 
     /// When usage will have fallen to `target`, which it is now above.
     #[inline(always)]
-    fn time_at(&self, rule: &Spec, target: i64) -> Micros {
-        match rule.algorithm {
+    fn time_at(&self, policy: &Spec, target: i64) -> Micros {
+        match policy.algorithm {
             Algorithm::Sliding | Algorithm::Fixed | Algorithm::Unaligned => self.extra,
-            Algorithm::Bucket | Algorithm::Queue => bucket::time_at(rule, self, target),
-            Algorithm::Approximate => approximate::time_at(rule, self, target),
+            Algorithm::Bucket | Algorithm::Queue => bucket::time_at(policy, self, target),
+            Algorithm::Approximate => approximate::time_at(policy, self, target),
         }
     }
 }
 
 /// The most usage at which a hit of that cost may go.
 #[inline(always)]
-fn room_for(rule: &Spec, cost: i64) -> i64 {
-    if rule.algorithm == Algorithm::Queue { 0 } else { rule.capacity - cost }
+fn room_for(policy: &Spec, cost: i64) -> i64 {
+    if policy.algorithm == Algorithm::Queue { 0 } else { policy.capacity - cost }
 }
 
 /// `(a·b + c) / d` and its remainder, for operands that are not negative. The quotient saturates.

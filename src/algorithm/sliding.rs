@@ -16,24 +16,24 @@ const EXACT_HITS: usize = 1000;
 const MAX_ENTRIES: usize = 3000;
 
 #[inline(always)]
-pub fn read(rule: &Spec, state: &State, log: &mut Log, at: Micros, cost: i64) -> (i64, Micros) {
-    let cutoff = at - rule.period;
+pub fn read(policy: &Spec, state: &State, log: &mut Log, at: Micros, cost: i64) -> (i64, Micros) {
+    let cutoff = at - policy.period;
     if state.stamp <= cutoff || state.used == state.extra {
         log.truncate(0);
-        return (0, at + rule.period);
+        return (0, at + policy.period);
     }
     let expired = leading(log.entries(), |entry| entry.time <= cutoff);
     log.drop_oldest(expired);
     let hits = Hits { older: log.entries(), state };
     let used = hits.usage_from(0);
-    let is_short = cost <= rule.capacity && used > rule.capacity - cost;
-    let target = if is_short { rule.capacity - cost } else { used.min(rule.capacity) - 1 };
-    (used, hits.get(hits.last_above(target)).time + rule.period)
+    let is_short = cost <= policy.capacity && used > policy.capacity - cost;
+    let target = if is_short { policy.capacity - cost } else { used.min(policy.capacity) - 1 };
+    (used, hits.get(hits.last_above(target)).time + policy.period)
 }
 
 #[inline(always)]
 pub fn change(
-    rule: &Spec,
+    policy: &Spec,
     state: &mut State,
     log: &mut Log,
     reading: &mut Reading,
@@ -41,10 +41,10 @@ pub fn change(
     refunding: Option<&Reading>,
 ) -> Result<(), LogFull> {
     if amount > 0 {
-        add(rule, state, log, reading, amount)?;
+        add(policy, state, log, reading, amount)?;
     } else if amount < 0 && reading.used > 0 {
         reading.used -= match refunding {
-            Some(charge) => refund(rule, state, log, -amount, charge.at),
+            Some(charge) => refund(policy, state, log, -amount, charge.at),
             None => take_newest(state, log, reading.used.min(-amount)),
         };
     }
@@ -56,7 +56,7 @@ pub fn change(
 
 #[inline(always)]
 fn add(
-    rule: &Spec,
+    policy: &Spec,
     state: &mut State,
     log: &mut Log,
     reading: &mut Reading,
@@ -65,11 +65,11 @@ fn add(
     let older = usize::from(log.span.len);
     if reading.used == 0 {
         (state.used, state.extra) = (0, 0);
-    } else if older < MAX_ENTRIES && !share_entry(rule, older, state.stamp, reading.at) {
+    } else if older < MAX_ENTRIES && !share_entry(policy, older, state.stamp, reading.at) {
         log.push(Entry { time: state.stamp, value: state.extra })?;
         state.extra = state.used;
     } else if older == 0 {
-        reading.extra = reading.at + rule.period;
+        reading.extra = reading.at + policy.period;
     }
     state.stamp = reading.at;
     state.used = state.used.wrapping_add(amount);
@@ -78,9 +78,9 @@ fn add(
 }
 
 #[inline(always)]
-fn share_entry(rule: &Spec, older: usize, earlier: Micros, later: Micros) -> bool {
-    let cell = rule.period / EXACT_HITS as i64;
-    let may_merge = rule.capacity > EXACT_HITS as i64 || older >= EXACT_HITS;
+fn share_entry(policy: &Spec, older: usize, earlier: Micros, later: Micros) -> bool {
+    let cell = policy.period / EXACT_HITS as i64;
+    let may_merge = policy.capacity > EXACT_HITS as i64 || older >= EXACT_HITS;
     earlier == later || (may_merge && earlier >= later - later % cell)
 }
 
@@ -97,11 +97,11 @@ fn take_newest(state: &mut State, log: &mut Log, amount: i64) -> i64 {
 
 /// Gives back up to `amount` from the entry that took the charge, if it is still there.
 #[inline(always)]
-fn refund(rule: &Spec, state: &mut State, log: &mut Log, amount: i64, charged_at: Micros) -> i64 {
+fn refund(policy: &Spec, state: &mut State, log: &mut Log, amount: i64, charged_at: Micros) -> i64 {
     let hits = Hits { older: log.entries(), state };
     let (older, index) = (hits.older.len(), hits.older.partition_point(|entry| entry.time < charged_at));
     let time = hits.get(index).time;
-    if time < charged_at || !share_entry(rule, older, charged_at, time) {
+    if time < charged_at || !share_entry(policy, older, charged_at, time) {
         return 0;
     }
     if index == older {

@@ -2,7 +2,7 @@
 
 use super::Decision;
 use crate::error::{Error, Result, quoted};
-use crate::limit::Rule;
+use crate::limit::Policy;
 use crate::time::whole_seconds;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +69,7 @@ impl Decision {
         let (verdict, Some((_, decider))) = (&self.verdict, self.decider()) else { return };
         if style == Style::Draft10 {
             let mut policies: Vec<String> = Vec::new();
-            for policy in self.rules().map(|(_, rule)| policy(rule)) {
+            for policy in self.policies().map(|(_, policy)| policy_field(policy)) {
                 if !policies.contains(&policy) {
                     policies.push(policy);
                 }
@@ -96,8 +96,8 @@ impl Decision {
 
 /// A label holds no quote or backslash, so it is a structured field's string as it stands. A bucket's
 /// window is the time that its burst takes to refill.
-fn policy(rule: &Rule) -> String {
-    let periods = if rule.drains() { rule.capacity as f64 / rule.count.max(1) as f64 } else { 1.0 };
-    let window = whole_seconds((rule.period as f64 * periods) as i64).max(1);
-    format!("\"{}\";q={};w={window}", rule.label, rule.capacity)
+fn policy_field(policy: &Policy) -> String {
+    let periods = if policy.drains() { policy.capacity as f64 / policy.count.max(1) as f64 } else { 1.0 };
+    let window = whole_seconds((policy.period as f64 * periods) as i64).max(1);
+    format!("\"{}\";q={};w={window}", policy.label, policy.capacity)
 }

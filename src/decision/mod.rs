@@ -1,5 +1,6 @@
 //! The answer to a call, with what it takes to explain and to settle it.
 
+mod call;
 mod headers;
 mod verdict;
 
@@ -7,16 +8,16 @@ use std::cell::Cell;
 
 use smallvec::SmallVec;
 
+pub use self::call::{Hit, Op, Outcome, PermitOp, could_fit, counters, every};
 pub use self::headers::{Header, Style};
 pub use self::verdict::Verdict;
-use crate::limit::{Limit, Rule};
+use crate::limit::{Limit, Policy};
 use crate::process::forks;
-use crate::store::call::{Ask, Op, Outcome};
 
 pub struct Decision {
     pub verdict: Verdict,
     op: Op,
-    /// The call's asks: each one's limit and cost, and their keys end to end.
+    /// The call's hits: each one's limit and cost, and their keys end to end.
     charges: SmallVec<[(Limit, i64); 1]>,
     key_lengths: SmallVec<[u32; 4]>,
     keys: SmallVec<[u8; 56]>,
@@ -27,16 +28,16 @@ pub struct Decision {
 }
 
 impl Decision {
-    pub fn new(op: Op, asks: &[Ask], verdict: Verdict, outcome: Outcome) -> Self {
+    pub fn new(op: Op, hits: &[Hit], verdict: Verdict, outcome: Outcome) -> Self {
         let mut decision = Self { verdict, outcome, ..Self::blank() };
-        decision.record(op, asks);
+        decision.record(op, hits);
         decision
     }
 
     /// With the verdict that the outcome gives.
     #[inline]
-    pub fn of(op: Op, asks: &[Ask], outcome: Outcome) -> Self {
-        Self::new(op, asks, Verdict::new(op, asks, &outcome), outcome)
+    pub fn of(op: Op, hits: &[Hit], outcome: Outcome) -> Self {
+        Self::new(op, hits, Verdict::new(op, hits, &outcome), outcome)
     }
 
     /// To be filled where it will stay: moving a decision takes longer than making one.
@@ -55,12 +56,12 @@ impl Decision {
 
     /// Completes a blank decision whose verdict and outcome are set.
     #[inline(always)]
-    pub(crate) fn record(&mut self, op: Op, asks: &[Ask]) {
+    pub(crate) fn record(&mut self, op: Op, hits: &[Hit]) {
         (self.op, self.open_in) = (op, Cell::new((self.verdict.allowed && op.is_charge()).then(forks)));
-        for ask in asks {
-            self.charges.push((ask.limit.clone(), ask.cost));
-            self.key_lengths.push(ask.key.len() as u32);
-            self.keys.extend_from_slice(ask.key);
+        for hit in hits {
+            self.charges.push((hit.limit.clone(), hit.cost));
+            self.key_lengths.push(hit.key.len() as u32);
+            self.keys.extend_from_slice(hit.key);
         }
     }
 
@@ -72,18 +73,19 @@ impl Decision {
     /// Gives `each` every key's own decision, which cannot be settled. In a call that was denied, a
     /// key with room is as a peek would find it. The deny cache knows only the key that decided.
     pub fn by_key(&self, mut each: impl FnMut(&[u8], Self)) {
-        let asks: SmallVec<[Ask; 4]> = self.asks().collect();
+        let hits: SmallVec<[Hit; 4]> = self.hits().collect();
         let mut first = 0;
-        for (index, ask) in asks.iter().enumerate() {
-            let (own, rules) = (std::slice::from_ref(ask), first..first + ask.limit.rules().len());
-            let violated = ((u64::from(self.verdict.violated) % (1 << rules.end)) >> rules.start) as u32;
+        for (index, hit) in hits.iter().enumerate() {
+            let (own, policies) = (std::slice::from_ref(hit), first..first + hit.limit.policies().len());
+            let violated =
+                ((u64::from(self.verdict.violated) % (1 << policies.end)) >> policies.start) as u32;
             let decider = usize::from(self.verdict.decider);
-            first = rules.end;
-            let Some(readings) = self.outcome.readings.get(rules.clone()) else {
-                if rules.contains(&decider) {
+            first = policies.end;
+            let Some(readings) = self.outcome.readings.get(policies.clone()) else {
+                if policies.contains(&decider) {
                     let verdict =
-                        Verdict { violated, decider: (decider - rules.start) as u8, ..self.verdict };
-                    each(ask.key, Self::new(self.op, own, verdict, Outcome::default()));
+                        Verdict { violated, decider: (decider - policies.start) as u8, ..self.verdict };
+                    each(hit.key, Self::new(self.op, own, verdict, Outcome::default()));
                 }
                 continue;
             };
@@ -93,31 +95,31 @@ impl Decision {
             let op = if admitted == self.verdict.allowed { self.op } else { Op::Peek };
             let part = Self::of(op, own, outcome);
             part.open_in.set(None);
-            each(ask.key, part);
+            each(hit.key, part);
         }
     }
 
     /// The limits that denied, each with its key.
-    pub fn violated(&self) -> impl Iterator<Item = (&[u8], &Rule)> {
-        self.rules()
+    pub fn violated(&self) -> impl Iterator<Item = (&[u8], &Policy)> {
+        self.policies()
             .zip(0..)
             .filter(|(_, index)| self.verdict.violated >> index & 1 == 1)
-            .map(|(rule, _)| rule)
+            .map(|(policy, _)| policy)
     }
 
     /// The limit that the fields describe, with its key. None for a call with no limits.
-    pub fn decider(&self) -> Option<(&[u8], &Rule)> {
-        self.rules().nth(self.verdict.decider.into())
+    pub fn decider(&self) -> Option<(&[u8], &Policy)> {
+        self.policies().nth(self.verdict.decider.into())
     }
 
-    pub fn asks(&self) -> impl Iterator<Item = Ask<'_>> {
+    pub fn hits(&self) -> impl Iterator<Item = Hit<'_>> {
         let mut keys = &self.keys[..];
         self.charges.iter().zip(&self.key_lengths).map(move |((limit, cost), &length)| {
-            Ask::new(keys.split_off(..length as usize).expect("each key was kept"), limit, *cost)
+            Hit::new(keys.split_off(..length as usize).expect("each key was kept"), limit, *cost)
         })
     }
 
-    fn rules(&self) -> impl Iterator<Item = (&[u8], &Rule)> {
-        self.asks().flat_map(|ask| ask.limit.rules().iter().map(move |rule| (ask.key, rule)))
+    fn policies(&self) -> impl Iterator<Item = (&[u8], &Policy)> {
+        self.hits().flat_map(|hit| hit.limit.policies().iter().map(move |policy| (hit.key, policy)))
     }
 }

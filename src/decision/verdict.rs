@@ -1,7 +1,7 @@
 //! What a store's readings mean to the caller.
 
 use crate::algorithm::Reading;
-use crate::store::call::{Ask, Op, Outcome, counters};
+use crate::decision::{Hit, Op, Outcome, counters};
 use crate::time::{Micros, NEVER, SECOND, whole_seconds};
 
 /// The fields are the deciding limit's: the longest wait if denied, else the least remaining.
@@ -25,36 +25,37 @@ pub struct Verdict {
 
 impl Verdict {
     #[inline(always)]
-    pub fn new(op: Op, asks: &[Ask], outcome: &Outcome) -> Self {
+    pub fn new(op: Op, hits: &[Hit], outcome: &Outcome) -> Self {
         let mut admitted = outcome.admitted;
         if op == Op::Adjust && outcome.unanswered == 0 {
-            admitted =
-                counters(asks).zip(&outcome.readings).all(|((.., rule), reading)| reading.is_within(rule));
+            admitted = counters(hits)
+                .zip(&outcome.readings)
+                .all(|((.., policy), reading)| reading.is_within(policy));
         }
-        if admitted { Self::admission(op, asks, outcome) } else { Self::denial(op, asks, outcome) }
+        if admitted { Self::admission(op, hits, outcome) } else { Self::denial(op, hits, outcome) }
     }
 
     #[inline(always)]
-    fn admission(op: Op, asks: &[Ask], outcome: &Outcome) -> Self {
+    fn admission(op: Op, hits: &[Hit], outcome: &Outcome) -> Self {
         let degraded = outcome.is_degraded();
         let mut verdict =
             Self { allowed: true, degraded, limit: i64::MAX, remaining: i64::MAX, ..Self::default() };
         let mut index = 0;
-        for ask in asks {
-            let charged = if op.is_charge() { ask.cost } else { 0 };
-            for rule in ask.limit.rules() {
+        for hit in hits {
+            let charged = if op.is_charge() { hit.cost } else { 0 };
+            for policy in hit.limit.policies() {
                 let mut reading = outcome.readings[index];
-                reading.used += if rule.follows { charged } else { 0 };
-                if op.max_wait() > 0 && rule.drains() {
+                reading.used += if policy.follows { charged } else { 0 };
+                if op.max_wait() > 0 && policy.drains() {
                     let before = Reading { used: reading.used - charged, ..reading };
-                    verdict.delay = verdict.delay.max(before.wait(rule, charged));
+                    verdict.delay = verdict.delay.max(before.wait(policy, charged));
                 }
-                let remaining = reading.remaining(rule);
+                let remaining = reading.remaining(policy);
                 if remaining <= verdict.remaining {
-                    let reset = reading.reset(rule).max(0);
+                    let reset = reading.reset(policy).max(0);
                     if remaining < verdict.remaining || reset > verdict.reset {
                         (verdict.decider, verdict.limit, verdict.now) =
-                            (index as u8, rule.capacity, reading.now);
+                            (index as u8, policy.capacity, reading.now);
                         (verdict.remaining, verdict.reset) = (remaining, reset);
                     }
                 }
@@ -65,34 +66,35 @@ impl Verdict {
     }
 
     #[inline(always)]
-    fn denial(op: Op, asks: &[Ask], outcome: &Outcome) -> Self {
+    fn denial(op: Op, hits: &[Hit], outcome: &Outcome) -> Self {
         // What stands if no counter denied: the store is out, and worth another try in a second.
         let mut verdict = Self {
             degraded: outcome.is_degraded(),
-            limit: asks[0].limit.rules()[0].capacity,
+            limit: hits[0].limit.policies()[0].capacity,
             reset: SECOND,
             delay: SECOND,
             now: outcome.readings[0].now,
             ..Self::default()
         };
         let (mut index, mut longest) = (0, 0);
-        for ask in asks {
-            let cost = if op.is_question() { ask.cost } else { 0 };
-            for rule in ask.limit.rules() {
+        for hit in hits {
+            let cost = if op.is_question() { hit.cost } else { 0 };
+            for policy in hit.limit.policies() {
                 let reading = &outcome.readings[index];
                 let has_room = if op == Op::Adjust {
-                    reading.is_within(rule)
+                    reading.is_within(policy)
                 } else {
-                    reading.admits(rule, cost, op.max_wait())
+                    reading.admits(policy, cost, op.max_wait())
                 };
                 if !has_room {
                     verdict.violated |= 1 << index;
-                    let delay = reading.wait(rule, cost);
+                    let delay = reading.wait(policy, cost);
                     if delay > longest {
                         (verdict.decider, verdict.limit, verdict.now) =
-                            (index as u8, rule.capacity, reading.now);
-                        (verdict.remaining, verdict.delay, longest) = (reading.remaining(rule), delay, delay);
-                        verdict.reset = if delay == NEVER { reading.reset(rule) } else { delay };
+                            (index as u8, policy.capacity, reading.now);
+                        (verdict.remaining, verdict.delay, longest) =
+                            (reading.remaining(policy), delay, delay);
+                        verdict.reset = if delay == NEVER { reading.reset(policy) } else { delay };
                     }
                 }
                 index += 1;

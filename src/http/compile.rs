@@ -10,7 +10,7 @@ use super::rule::{
 };
 use super::value::{Value, within};
 use crate::error::{Error, Result, nearest, quoted};
-use crate::limit::{Algorithm, Limit, MAX_COUNT, MAX_PERIOD, Spec, check_rule_count};
+use crate::limit::{Algorithm, Limit, MAX_COUNT, MAX_PERIOD, Spec, check_policy_count};
 use crate::time::{from_seconds, to_seconds};
 
 const OPTIONS: [&str; 11] = [
@@ -169,9 +169,9 @@ impl<'a> RuleReader<'a> {
         if ttl.is_some() && concurrency.is_none() {
             return mistake("ttl is the life of a permit, and needs concurrency");
         }
-        let most = |limits: &Limits| limits.known().iter().map(|limit| limit.rules().len()).max();
+        let most = |limits: &Limits| limits.known().iter().map(|limit| limit.policies().len()).max();
         let counters: usize = rule.buckets.iter().flat_map(|bucket| &bucket.limits).filter_map(most).sum();
-        check_rule_count(counters.max(1))?;
+        check_policy_count(counters.max(1))?;
         rule.needs = needs(&rule);
         Ok(rule)
     }

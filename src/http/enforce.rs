@@ -5,10 +5,10 @@ use smallvec::SmallVec;
 use super::charge::{Kind, Visit};
 use super::rule::{Cost, OnFailure, Question};
 use crate::decision::{Decision, Verdict};
+use crate::decision::{Hit, Op, Outcome, could_fit};
 use crate::error::{Error, Result};
 use crate::limit::{Algorithm, Limit, Spec};
 use crate::limiter::{Acquired, Limiter, Permit};
-use crate::store::call::{Ask, Op, Outcome, could_fit};
 use crate::time::{Clock, NEVER, SECOND, from_seconds};
 
 impl Visit {
@@ -18,8 +18,8 @@ impl Visit {
         if bill.items.is_empty() {
             return Ok(None);
         }
-        let asks: SmallVec<[Ask; 4]> =
-            bill.items.iter().map(|item| Ask::new(item.key.as_bytes(), &item.limit, item.cost)).collect();
+        let asks: SmallVec<[Hit; 4]> =
+            bill.items.iter().map(|item| Hit::new(item.key.as_bytes(), &item.limit, item.cost)).collect();
         let result = limiter.consume_all(&asks, bill.max_wait.map_or(0, from_seconds));
         let Some(on_failure) = bill.on_failure else { return result.map(Some) };
 
@@ -75,7 +75,7 @@ impl Visit {
             now: Clock::System.now()?,
             ..Verdict::default()
         };
-        let asks = [Ask::new(key.as_bytes(), &limit, 1)];
+        let asks = [Hit::new(key.as_bytes(), &limit, 1)];
         Ok((permit, Decision::new(Op::Peek, &asks, verdict, Outcome::default())))
     }
 

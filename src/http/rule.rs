@@ -132,7 +132,7 @@ impl Limits {
 }
 
 pub(super) fn has_queue(limit: &Limit) -> bool {
-    limit.rules().iter().any(|rule| rule.algorithm == Algorithm::Queue)
+    limit.policies().iter().any(|rule| rule.algorithm == Algorithm::Queue)
 }
 
 #[derive(Clone, Copy)]

@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::time::Micros;
 
 /// The most limits in one call.
-pub const MAX_RULES: usize = 32;
+pub const MAX_POLICIES: usize = 32;
 
 /// One limit or several, all or nothing. Immutable, and cheap to clone.
 #[derive(Clone, Debug)]
@@ -26,28 +26,28 @@ pub struct Limit(Rc<Parts>);
 
 #[derive(Debug)]
 struct Parts {
-    rules: Vec<Rule>,
+    policies: Vec<Policy>,
     text: String,
 }
 
 /// A checked [`Spec`], with what the stores need worked out once.
 #[derive(Debug)]
-pub struct Rule {
+pub struct Policy {
     spec: Spec,
     /// What `violated()` shows: the name, or else the text.
     pub label: String,
     /// Tells this counter from the key's others. It is part of the stored format.
     pub counter: String,
     pub counter_hash: u128,
-    /// Differs between any two rules that could decide differently.
+    /// Differs between any two policies that could decide differently.
     pub fingerprint: u128,
     /// One unit as a share of the capacity, where the whole is 2^64.
     pub unit_share: u64,
-    /// Another rule of the same limit charges this counter; this one only checks it.
+    /// Another policy of the same limit charges this counter; this one only checks it.
     pub follows: bool,
 }
 
-impl Deref for Rule {
+impl Deref for Policy {
     type Target = Spec;
 
     fn deref(&self) -> &Spec {
@@ -57,24 +57,24 @@ impl Deref for Rule {
 
 impl Limit {
     pub fn new(specs: Vec<Spec>) -> Result<Self> {
-        check_rule_count(specs.len())?;
+        check_policy_count(specs.len())?;
         specs.iter().try_for_each(Spec::check)?;
         let texts: Vec<String> = specs.iter().map(Spec::to_string).collect();
         let text = texts.join("; ");
-        let mut rules: Vec<Rule> = specs.into_iter().zip(texts).map(Rule::new).collect();
-        // Rules that name one counter but drain or expire differently cannot share a state. The one
+        let mut policies: Vec<Policy> = specs.into_iter().zip(texts).map(Policy::new).collect();
+        // Policies that name one counter but drain or expire differently cannot share a state. The one
         // that remembers longest keeps the counter, and each other pace has one beside it.
-        let paces: Vec<Option<String>> = (0..rules.len())
+        let paces: Vec<Option<String>> = (0..policies.len())
             .map(|index| {
-                Some(rules[index].pace()).filter(|pace| *pace != rules[leader(&rules, index)].pace())
+                Some(policies[index].pace()).filter(|pace| *pace != policies[leader(&policies, index)].pace())
             })
             .collect();
-        for (rule, pace) in rules.iter_mut().zip(paces) {
-            rule.counter.extend(pace.map(|pace| format!("@{pace}")));
-            rule.counter_hash = hash(rule.counter.as_bytes());
+        for (policy, pace) in policies.iter_mut().zip(paces) {
+            policy.counter.extend(pace.map(|pace| format!("@{pace}")));
+            policy.counter_hash = hash(policy.counter.as_bytes());
         }
-        (0..rules.len()).for_each(|index| rules[index].follows = leader(&rules, index) != index);
-        Ok(Self(Rc::new(Parts { rules, text })))
+        (0..policies.len()).for_each(|index| policies[index].follows = leader(&policies, index) != index);
+        Ok(Self(Rc::new(Parts { policies, text })))
     }
 
     pub fn parse(text: &[u8]) -> Result<Self> {
@@ -82,7 +82,7 @@ impl Limit {
     }
 
     pub fn all(limits: &[Self]) -> Result<Self> {
-        check_rule_count(limits.iter().map(|limit| limit.rules().len()).sum())?;
+        check_policy_count(limits.iter().map(|limit| limit.policies().len()).sum())?;
         Self::new(limits.iter().flat_map(Self::specs).collect())
     }
 
@@ -92,15 +92,15 @@ impl Limit {
     }
 
     pub fn named(&self, name: &str) -> Result<Self> {
-        if self.rules().len() > 1 {
+        if self.policies().len() > 1 {
             return Err(Error::Value("a name belongs to one limit: name each before joining them".into()));
         }
         Self::new(self.specs().map(|spec| Spec { name: Some(name.into()), ..spec }).collect())
     }
 
     #[inline]
-    pub fn rules(&self) -> &[Rule] {
-        &self.0.rules
+    pub fn policies(&self) -> &[Policy] {
+        &self.0.policies
     }
 
     /// Text that parses back to the same limit.
@@ -109,11 +109,11 @@ impl Limit {
     }
 
     fn specs(&self) -> impl Iterator<Item = Spec> {
-        self.rules().iter().map(|rule| rule.spec.clone())
+        self.policies().iter().map(|policy| policy.spec.clone())
     }
 }
 
-impl Rule {
+impl Policy {
     fn new((spec, text): (Spec, String)) -> Self {
         let counter = spec.counter();
         Self {
@@ -134,10 +134,11 @@ impl fmt::Display for Limit {
     }
 }
 
-/// Of the rules on the same counter as that one, the one that charges it.
-fn leader(rules: &[Rule], index: usize) -> usize {
-    let sharers = (0..rules.len()).rev().filter(|&other| rules[other].counter == rules[index].counter);
-    sharers.max_by(|&a, &b| rules[a].compare_memory(&rules[b])).unwrap_or(index)
+/// Of the policies on the same counter as that one, the one that charges it.
+fn leader(policies: &[Policy], index: usize) -> usize {
+    let sharers =
+        (0..policies.len()).rev().filter(|&other| policies[other].counter == policies[index].counter);
+    sharers.max_by(|&a, &b| policies[a].compare_memory(&policies[b])).unwrap_or(index)
 }
 
 /// Unkeyed, so only for text that the programmer chooses. It is part of the shared-memory format.
@@ -145,10 +146,10 @@ pub fn hash(text: &[u8]) -> u128 {
     SipHasher13::new().hash(text).as_u128()
 }
 
-pub fn check_rule_count(count: usize) -> Result<()> {
+pub fn check_policy_count(count: usize) -> Result<()> {
     match count {
-        1..=MAX_RULES => Ok(()),
+        1..=MAX_POLICIES => Ok(()),
         0 => Err(Error::Value("no limit is given".into())),
-        _ => Err(Error::Value(format!("a call has at most {MAX_RULES} limits, not {count}"))),
+        _ => Err(Error::Value(format!("a call has at most {MAX_POLICIES} limits, not {count}"))),
     }
 }

@@ -87,7 +87,7 @@ impl Spec {
         i128::from(units) * i128::from(self.period) <= i128::from(self.count) * i128::from(MAX_PERIOD)
     }
 
-    /// Orders rules on one counter by how long they remember a hit, and then by how strict they are.
+    /// Orders policies on one counter by how long they remember a hit, and then by how strict they are.
     pub(super) fn compare_memory(&self, other: &Self) -> Ordering {
         let weigh = |own: &Self, other: &Self| {
             i128::from(own.period) * if own.drains() { i128::from(other.count) } else { 1 }

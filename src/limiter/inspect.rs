@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Limiter;
 use crate::error::Result;
-use crate::stats::Totals;
+use crate::store::host::Totals;
 use crate::store::redis::ServerReport;
 use crate::store::shm::{Census, Denied, Location};
 

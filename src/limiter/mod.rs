@@ -9,22 +9,23 @@ use std::rc::Rc;
 
 pub use self::permits::{Acquired, Permit};
 use crate::decision::{Decision, Verdict};
+use crate::decision::{Hit, Op, Outcome, counters};
 use crate::dsn::{Config, OnFailure, PathOrName, Target};
 use crate::error::{Error, Result};
 use crate::limit::{self, Limit, MAX_PERIOD};
-use crate::stats::Event;
-use crate::store::call::{Ask, Op, Outcome, counters};
+use crate::store::host::Event;
 use crate::store::remote::{Remote, Trip};
 use crate::store::shm::{Local, Location, Memory};
 use crate::time::{Clock, Micros};
 
 pub const MAX_KEY_BYTES: usize = 64 << 10;
 
+#[derive(Clone)]
 pub struct Limiter {
     clock: Clock,
     /// The store itself; or, with Redis, what this host keeps beside it.
     memory: Rc<Memory>,
-    remote: Option<Remote>,
+    remote: Option<Rc<Remote>>,
     salt: u128,
     timeout: Micros,
     on_failure: OnFailure,
@@ -44,7 +45,7 @@ impl Limiter {
             }
             Target::Redis(servers) => {
                 let name = format!("redis-{:016x}", limit::hash(servers.identity().as_bytes()) as u64);
-                (named(&name), Some(Remote::new(servers.clone(), &config)))
+                (named(&name), Some(Rc::new(Remote::new(servers.clone(), &config))))
             }
         };
         // Rotated, so that no prefix cancels the hash of a counter's name.
@@ -52,60 +53,65 @@ impl Limiter {
         Self { clock, memory, remote, salt, timeout, on_failure }
     }
 
+    /// The same store, for calls that an outage should decide otherwise.
+    pub fn with_on_failure(&self, on_failure: OnFailure) -> Self {
+        Self { on_failure, ..self.clone() }
+    }
+
     /// Whether the counters end with this object.
     pub fn is_private(&self) -> bool {
         self.memory.location.is_none()
     }
 
-    /// Charges every ask or none. A bucket may give a turn up to `max_wait` away. With no asks, nothing
+    /// Charges every hit or none. A bucket may give a turn up to `max_wait` away. With no hits, nothing
     /// limits the call.
     #[inline(never)]
-    pub fn consume_all(&self, asks: &[Ask], max_wait: Micros) -> Result<Decision> {
-        if asks.is_empty() {
-            return Ok(Decision::of(Op::CONSUME, asks, Outcome { admitted: true, ..Outcome::default() }));
+    pub fn consume_all(&self, hits: &[Hit], max_wait: Micros) -> Result<Decision> {
+        if hits.is_empty() {
+            return Ok(Decision::of(Op::CONSUME, hits, Outcome { admitted: true, ..Outcome::default() }));
         }
-        check_charges(asks)?;
+        check_charges(hits)?;
         let mut decision = Decision::blank();
-        self.decide(Op::Take(max_wait), asks, true, &mut decision)?;
+        self.decide(Op::Take(max_wait), hits, true, &mut decision)?;
         Ok(decision)
     }
 
-    /// [`Self::consume_all`] for one ask and no wait, compiled into its caller. It fills a blank decision.
+    /// [`Self::consume_all`] for one hit and no wait, compiled into its caller. It fills a blank decision.
     #[inline(always)]
-    pub fn consume(&self, ask: Ask, decision: &mut Decision) -> Result<()> {
-        check_charges(&[ask])?;
-        self.decide(Op::CONSUME, &[ask], true, decision)
+    pub fn consume(&self, hit: Hit, decision: &mut Decision) -> Result<()> {
+        check_charges(&[hit])?;
+        self.decide(Op::CONSUME, &[hit], true, decision)
     }
 
     /// Decides each key on its own, in order.
     pub fn consume_each(&self, keys: &[&[u8]], limit: &Limit, cost: i64) -> Result<Vec<Decision>> {
         check_cost(cost)?;
         keys.iter().try_for_each(|key| check_key(key))?;
-        let asks: Vec<Ask> = keys.iter().map(|key| Ask::new(key, limit, cost)).collect();
+        let hits: Vec<Hit> = keys.iter().map(|key| Hit::new(key, limit, cost)).collect();
         let mut decisions = Vec::with_capacity(keys.len());
         let (local, now) = self.begin()?;
-        let mut keep = |ask: &Ask, outcome: Outcome| {
-            let asks = std::slice::from_ref(ask);
-            let decision = Decision::of(Op::CONSUME, asks, outcome);
-            count(&local, asks, &decision.verdict);
+        let mut keep = |hit: &Hit, outcome: Outcome| {
+            let hits = std::slice::from_ref(hit);
+            let decision = Decision::of(Op::CONSUME, hits, outcome);
+            count(&local, hits, &decision.verdict);
             decisions.push(decision);
         };
         match self.trip(&local, now) {
-            Some(mut trip) => trip.consume_each(&asks, keep)?,
+            Some(mut trip) => trip.consume_each(&hits, keep)?,
             None => {
                 // The clock is read now and then, so that a long batch is not charged in the past.
-                for run in asks.chunks(64) {
+                for run in hits.chunks(64) {
                     let now = self.clock.now()?;
-                    for ask in run {
+                    for hit in run {
                         let mut outcome = Outcome::default();
                         self.apply_locally(
                             &local,
                             Op::CONSUME,
-                            std::slice::from_ref(ask),
+                            std::slice::from_ref(hit),
                             now,
                             &mut outcome,
                         )?;
-                        keep(ask, outcome);
+                        keep(hit, outcome);
                     }
                 }
             }
@@ -113,15 +119,15 @@ impl Limiter {
         Ok(decisions)
     }
 
-    pub fn peek(&self, ask: Ask) -> Result<Decision> {
-        check_charges(&[ask])?;
-        self.decide_rarely(Op::Peek, ask)
+    pub fn peek(&self, hit: Hit) -> Result<Decision> {
+        check_charges(&[hit])?;
+        self.decide_rarely(Op::Peek, hit)
     }
 
-    /// Adds the ask's cost whatever the limit. It may be negative.
-    pub fn adjust(&self, ask: Ask) -> Result<Decision> {
-        check_key(ask.key)?;
-        self.decide_rarely(Op::Adjust, ask)
+    /// Adds the hit's cost whatever the limit. It may be negative.
+    pub fn adjust(&self, hit: Hit) -> Result<Decision> {
+        check_key(hit.key)?;
+        self.decide_rarely(Op::Adjust, hit)
     }
 
     pub fn block(&self, key: &[u8], limit: &Limit, span: Micros) -> Result<()> {
@@ -129,37 +135,38 @@ impl Limiter {
         if !(0..=MAX_PERIOD).contains(&span) {
             return Err(Error::Value("A block must be from 0 seconds to 400 days".into()));
         }
-        self.decide_rarely(Op::Block(span), Ask::new(key, limit, 0)).map(drop)
+        self.decide_rarely(Op::Block(span), Hit::new(key, limit, 0)).map(drop)
     }
 
     pub fn reset(&self, key: &[u8], limit: &Limit) -> Result<()> {
         check_key(key)?;
-        self.decide_rarely(Op::Reset, Ask::new(key, limit, 0)).map(drop)
+        self.decide_rarely(Op::Reset, Hit::new(key, limit, 0)).map(drop)
     }
 
     /// The one copy of [`Self::decide`] that is not specialised for a charge. It counts nothing.
     #[inline(never)]
-    fn decide_rarely(&self, op: Op, ask: Ask) -> Result<Decision> {
+    fn decide_rarely(&self, op: Op, hit: Hit) -> Result<Decision> {
         let mut decision = Decision::blank();
-        self.decide(op, &[ask], false, &mut decision)?;
+        self.decide(op, &[hit], false, &mut decision)?;
         Ok(decision)
     }
 
     #[inline(always)]
-    fn decide(&self, op: Op, asks: &[Ask], is_counted: bool, decision: &mut Decision) -> Result<()> {
+    fn decide(&self, op: Op, hits: &[Hit], is_counted: bool, decision: &mut Decision) -> Result<()> {
         let (local, now) = self.begin()?;
         if let Some(remote) = &self.remote {
-            (decision.verdict, decision.outcome) = remote.trip(&local, &self.clock, now).decide(op, asks)?;
+            (decision.verdict, decision.outcome) =
+                remote.trip(&local, &self.clock, self.on_failure, now).decide(op, hits)?;
         } else {
-            self.apply_locally(&local, op, asks, now, &mut decision.outcome)?;
-            decision.verdict = Verdict::new(op, asks, &decision.outcome);
+            self.apply_locally(&local, op, hits, now, &mut decision.outcome)?;
+            decision.verdict = Verdict::new(op, hits, &decision.outcome);
         }
         if is_counted {
-            count(&local, asks, &decision.verdict);
+            count(&local, hits, &decision.verdict);
         } else if decision.verdict.degraded {
             local.segment().stats().count(Event::Degraded, 1);
         }
-        decision.record(op, asks);
+        decision.record(op, hits);
         Ok(())
     }
 
@@ -168,12 +175,12 @@ impl Limiter {
         &self,
         local: &Local,
         op: Op,
-        asks: &[Ask],
+        hits: &[Hit],
         now: Micros,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        if let Err(error) = local.apply_into(op, asks, now, outcome) {
-            *outcome = self.on_failure.decide(error, op, asks, now)?;
+        if let Err(error) = local.apply_into(op, hits, now, outcome) {
+            *outcome = self.on_failure.decide(error, op, hits, now)?;
         }
         Ok(())
     }
@@ -186,40 +193,40 @@ impl Limiter {
     }
 
     fn trip<'a>(&'a self, local: &'a Local, started: Micros) -> Option<Trip<'a>> {
-        self.remote.as_ref().map(|remote| remote.trip(local, &self.clock, started))
+        self.remote.as_ref().map(|remote| remote.trip(local, &self.clock, self.on_failure, started))
     }
 }
 
 #[inline(always)]
-fn count(local: &Local, asks: &[Ask], verdict: &Verdict) {
+fn count(local: &Local, hits: &[Hit], verdict: &Verdict) {
     local.segment().stats().decision(verdict.allowed, verdict.degraded);
     if verdict.violated != 0 {
-        count_denial(local, asks, verdict);
+        count_denial(local, hits, verdict);
     }
 }
 
 #[inline(never)]
-fn count_denial(local: &Local, asks: &[Ask], verdict: &Verdict) {
-    if let Some((_, ask, rule)) = counters(asks).nth(verdict.decider.into()) {
+fn count_denial(local: &Local, hits: &[Hit], verdict: &Verdict) {
+    if let Some((_, hit, policy)) = counters(hits).nth(verdict.decider.into()) {
         local.segment().top().count(
-            local.hash(ask.key) ^ rule.counter_hash,
-            ask.key,
-            &rule.label,
+            local.hash(hit.key) ^ policy.counter_hash,
+            hit.key,
+            &policy.label,
             verdict.now,
         );
     }
 }
 
 #[inline(always)]
-fn check_charges(asks: &[Ask]) -> Result<()> {
-    if asks.len() != 1 {
-        limit::check_rule_count(asks.iter().map(|ask| ask.limit.rules().len()).sum())?;
+fn check_charges(hits: &[Hit]) -> Result<()> {
+    if hits.len() != 1 {
+        limit::check_policy_count(hits.iter().map(|hit| hit.limit.policies().len()).sum())?;
     }
-    asks.iter().try_for_each(|ask| check_key(ask.key).and_then(|()| check_cost(ask.cost)))
+    hits.iter().try_for_each(|hit| check_key(hit.key).and_then(|()| check_cost(hit.cost)))
 }
 
 #[inline(always)]
-fn check_key(key: &[u8]) -> Result<()> {
+pub fn check_key(key: &[u8]) -> Result<()> {
     #[cold]
     fn refusal(len: usize) -> Error {
         Error::Value(match len {

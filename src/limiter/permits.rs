@@ -5,11 +5,11 @@ use std::cell::Cell;
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::{Limiter, check_key};
+use crate::decision::PermitOp;
 use crate::dsn::OnFailure;
-use crate::error::{Error, Result};
+use crate::error::{Error, Outage, Result};
 use crate::limit::{check_count, check_span};
 use crate::process::forks;
-use crate::store::call::PermitOp;
 use crate::store::shm::Local;
 use crate::time::{Micros, uptime};
 
@@ -59,7 +59,7 @@ impl Limiter {
         check_span("A permit's ttl", ttl)?;
         let expires = Cell::new(uptime() + ttl);
         let mut id = [0; 8];
-        getrandom(&mut id, GetRandomFlags::empty()).map_err(|error| Error::Outage(error.to_string()))?;
+        getrandom(&mut id, GetRandomFlags::empty()).map_err(Outage::NoRandomness)?;
         let (op, id) = (PermitOp::Acquire { max, ttl }, i64::from_le_bytes(id));
 
         let (local, now) = self.begin()?;

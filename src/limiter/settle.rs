@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 use super::{Limiter, check_cost};
 use crate::algorithm::MAX_USAGE;
 use crate::decision::Decision;
+use crate::decision::{Hit, Op};
 use crate::error::{Error, Result};
-use crate::store::call::{Ask, Op};
 
 impl Limiter {
     /// Settles the keys for which `actual` gives a cost, in the store that charged each.
@@ -14,21 +14,21 @@ impl Limiter {
     /// An outage spends the one chance too: the correction may have arrived, and a second refund
     /// would admit more than the limit.
     pub fn settle(&self, decision: &Decision, actual: impl Fn(&[u8]) -> Option<i64>) -> Result<bool> {
-        decision.asks().filter_map(|ask| actual(ask.key)).try_for_each(check_cost)?;
+        decision.hits().filter_map(|hit| actual(hit.key)).try_for_each(check_cost)?;
         let Some(receipt) = decision.take_receipt() else { return Ok(false) };
-        let asks: SmallVec<[Ask; 2]> = decision.asks().collect();
-        let (mut in_memory, mut in_redis) = (SmallVec::<[Ask; 2]>::new(), SmallVec::<[Ask; 2]>::new());
+        let hits: SmallVec<[Hit; 2]> = decision.hits().collect();
+        let (mut in_memory, mut in_redis) = (SmallVec::<[Hit; 2]>::new(), SmallVec::<[Hit; 2]>::new());
         let mut is_whole = true;
-        for (index, (ask, readings)) in receipt.by_ask(&asks).enumerate() {
-            let Some(amount) = actual(ask.key).map(|cost| cost.min(MAX_USAGE) - ask.cost) else { continue };
+        for (index, (hit, readings)) in receipt.by_hit(&hits).enumerate() {
+            let Some(amount) = actual(hit.key).map(|cost| cost.min(MAX_USAGE) - hit.cost) else { continue };
             match (
                 receipt.unanswered >> index & 1 == 1,
                 self.remote.is_none() || receipt.local >> index & 1 == 1,
             ) {
                 (true, _) => is_whole = false,
                 _ if amount == 0 => {}
-                (_, true) => in_memory.push(ask.corrected(amount, readings)),
-                (_, false) => in_redis.push(ask.corrected(amount, readings)),
+                (_, true) => in_memory.push(hit.corrected(amount, readings)),
+                (_, false) => in_redis.push(hit.corrected(amount, readings)),
             }
         }
         match self.correct(&in_memory, &in_redis) {
@@ -37,7 +37,7 @@ impl Limiter {
         }
     }
 
-    fn correct(&self, in_memory: &[Ask], in_redis: &[Ask]) -> Result<bool> {
+    fn correct(&self, in_memory: &[Hit], in_redis: &[Hit]) -> Result<bool> {
         let (local, started) = self.begin()?;
         if let Some(mut trip) = self.trip(&local, started).filter(|_| !in_redis.is_empty()) {
             trip.correct(in_redis)?;

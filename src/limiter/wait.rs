@@ -2,37 +2,37 @@
 
 use super::{Limiter, check_charges, count};
 use crate::decision::{Decision, Verdict};
+use crate::decision::{Hit, Op};
 use crate::error::Result;
 use crate::limit::Algorithm;
-use crate::store::call::{Ask, Op};
 use crate::time::Micros;
 
 impl Limiter {
-    /// Sleeps until the ask is admitted, or denies at once if that would take longer than `max_wait`.
+    /// Sleeps until the hit is admitted, or denies at once if that would take longer than `max_wait`.
     /// `sleep` passes the time, and its error ends the wait.
-    pub fn wait(&self, ask: Ask, max_wait: Micros, sleep: impl Fn(Micros) -> Result<()>) -> Result<Decision> {
-        check_charges(&[ask])?;
+    pub fn wait(&self, hit: Hit, max_wait: Micros, sleep: impl Fn(Micros) -> Result<()>) -> Result<Decision> {
+        check_charges(&[hit])?;
         let (deadline, mut max_wait) = (self.clock.steady()? + max_wait, max_wait);
         // A caller that waits its turn earns no penalty, unless in the end it is turned away.
         let mut punish = false;
         let decision = loop {
             // A turn is booked ahead only on a lone limit: others would be charged before the hit goes.
-            let ahead = if ask.limit.rules().len() == 1 { max_wait } else { 0 };
+            let ahead = if hit.limit.policies().len() == 1 { max_wait } else { 0 };
             let mut decision =
-                self.decide_rarely(if punish { Op::Take(ahead) } else { Op::Try(ahead) }, ask)?;
+                self.decide_rarely(if punish { Op::Take(ahead) } else { Op::Try(ahead) }, hit)?;
             let delay = decision.verdict.delay;
             if decision.verdict.allowed {
                 let slept = if delay > 0 { sleep(delay) } else { Ok(()) };
-                if delay == 0 || (slept.is_ok() && !self.is_blocked(ask)) {
+                if delay == 0 || (slept.is_ok() && !self.is_blocked(hit)) {
                     decision.verdict.delay = 0;
                     decision.verdict.reset = (decision.verdict.reset - delay).max(0);
                     break decision;
                 }
                 self.settle(&decision, |_| Some(0))?;
                 slept?;
-            } else if delay <= max_wait && decision.verdict.violated != 0 && !is_queue_full(&decision, ask) {
+            } else if delay <= max_wait && decision.verdict.violated != 0 && !is_queue_full(&decision, hit) {
                 sleep(delay)?;
-            } else if punish || ask.limit.rules().iter().all(|rule| rule.penalty == 0) {
+            } else if punish || hit.limit.policies().iter().all(|policy| policy.penalty == 0) {
                 break decision;
             } else {
                 punish = true;
@@ -41,23 +41,23 @@ impl Limiter {
         };
         // Degraded attempts have been counted as such already.
         let verdict = Verdict { degraded: false, ..decision.verdict };
-        count(&self.begin()?.0, &[ask], &verdict);
+        count(&self.begin()?.0, &[hit], &verdict);
         Ok(decision)
     }
 
     /// A turn that was granted stands if the store cannot be asked.
-    fn is_blocked(&self, ask: Ask) -> bool {
+    fn is_blocked(&self, hit: Hit) -> bool {
         let outcome = self.begin().and_then(|(local, now)| match self.trip(&local, now) {
-            Some(mut trip) => Ok(trip.decide(Op::Peek, &[ask])?.1),
-            None => local.apply(Op::Peek, &[ask], now),
+            Some(mut trip) => Ok(trip.decide(Op::Peek, &[hit])?.1),
+            None => local.apply(Op::Peek, &[hit], now),
         });
         outcome.is_ok_and(|outcome| outcome.readings.iter().any(|reading| reading.is_blocked()))
     }
 }
 
 /// A blocked queue's caller may wait for the block to end.
-fn is_queue_full(decision: &Decision, ask: Ask) -> bool {
-    ask.limit.rules().iter().zip(&decision.outcome.readings).any(|(rule, reading)| {
-        rule.algorithm == Algorithm::Queue && !reading.is_blocked() && reading.used >= rule.capacity
+fn is_queue_full(decision: &Decision, hit: Hit) -> bool {
+    hit.limit.policies().iter().zip(&decision.outcome.readings).any(|(policy, reading)| {
+        policy.algorithm == Algorithm::Queue && !reading.is_blocked() && reading.used >= policy.capacity
     })
 }

@@ -8,7 +8,7 @@ use ext_php_rs::zend::ExecutorGlobals;
 use rustix::thread::{Timespec, nanosleep};
 
 use super::zend;
-use crate::error::{Error, Result};
+use crate::error::{Error, Outage, Result};
 use crate::time::{MILLISECOND, Micros, SECOND, from_seconds, uptime};
 
 /// The start of 2200, which keeps every time and its longest TTL within 53 bits.
@@ -74,5 +74,5 @@ fn handle_signals() -> Result<()> {
         }
         is_set(&raw const (*globals).timed_out) || ExecutorGlobals::has_exception()
     };
-    if is_stopping { Err(Error::Outage("the wait was interrupted".into())) } else { Ok(()) }
+    if is_stopping { Err(Outage::Interrupted.into()) } else { Ok(()) }
 }

@@ -146,7 +146,7 @@ fn by_key(given: Arguments) -> Answer {
 
 fn settle(given: Arguments, actual: &Costs) -> Answer {
     let DecisionObject { decision, limiter } = given.this()?;
-    actual.check_keys(|key| decision.asks().any(|ask| ask.key == key))?;
+    actual.check_keys(|key| decision.hits().any(|ask| ask.key == key))?;
     let limiter = LimiterObject::held_as(limiter)?;
     Ok(zend::boolean(limiter.settle(decision, |key| actual.of(key))?))
 }

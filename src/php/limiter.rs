@@ -13,10 +13,10 @@ use super::zend::{
 };
 use super::{decision, limit, open, permit, probe, shorthands};
 use crate::decision::Decision;
+use crate::decision::Hit;
 use crate::error::{Error, Result, quoted};
-use crate::limit::{Limit, MAX_PERIOD, MAX_RULES, check_rule_count};
+use crate::limit::{Limit, MAX_PERIOD, MAX_POLICIES, check_policy_count};
 use crate::limiter::Limiter;
-use crate::store::call::Ask;
 use crate::time::{Micros, from_seconds};
 
 pub const KEY: Type = Type::STRING.or(IS_LONG);
@@ -102,7 +102,7 @@ fn consume(given: Arguments) -> Answer {
     let limiter = given.this::<LimiterObject>()?;
     let (key, limit, cost) = (given.key(0)?, limiter.recent.argument(given, 1)?, given.integer_or(2, 1)?);
     let mut digits = itoa::Buffer::new();
-    let ask = Ask::new(key.bytes(&mut digits), &limit, cost);
+    let ask = Hit::new(key.bytes(&mut digits), &limit, cost);
     decision::build(
         given.this_reference(),
         #[inline(always)]
@@ -115,11 +115,11 @@ fn consume(given: Arguments) -> Answer {
 fn on_key(
     given: Arguments,
     cost_index: usize,
-    verb: impl FnOnce(&Limiter, Ask) -> Result<Decision>,
+    verb: impl FnOnce(&Limiter, Hit) -> Result<Decision>,
 ) -> Answer {
     let (key, limit, cost) = (given.key(0)?, limit::argument(given, 1)?, given.integer_or(cost_index, 1)?);
     let mut digits = itoa::Buffer::new();
-    let decision = verb(given.this::<LimiterObject>()?, Ask::new(key.bytes(&mut digits), &limit, cost))?;
+    let decision = verb(given.this::<LimiterObject>()?, Hit::new(key.bytes(&mut digits), &limit, cost))?;
     Ok(decision::to_object(decision, given.this_reference()))
 }
 
@@ -163,8 +163,8 @@ fn reset(given: Arguments) -> Answer {
 fn consume_all(given: Arguments) -> Answer {
     let (limits, costs, max_wait) = (given.array(0)?, Costs::argument(given, 1, 1)?, max_wait(given)?);
     // A huge array is refused before its limits are parsed.
-    if limits.len() > MAX_RULES {
-        check_rule_count(limits.len())?;
+    if limits.len() > MAX_POLICIES {
+        check_policy_count(limits.len())?;
     }
     let mut parts: SmallVec<[(OwnedKey, Limit); 4]> = SmallVec::new();
     for (key, limit) in zend::entries(limits) {
@@ -179,8 +179,8 @@ fn consume_all(given: Arguments) -> Answer {
         parts.push((key, limit));
     }
     costs.check_keys(|key| parts.iter().any(|part| *part.0 == *key))?;
-    let asks: SmallVec<[Ask; 4]> =
-        parts.iter().map(|(key, limit)| Ask::new(key, limit, costs.of(key).unwrap_or(1))).collect();
+    let asks: SmallVec<[Hit; 4]> =
+        parts.iter().map(|(key, limit)| Hit::new(key, limit, costs.of(key).unwrap_or(1))).collect();
     let decision = given.this::<LimiterObject>()?.consume_all(&asks, max_wait)?;
     Ok(decision::to_object(decision, given.this_reference()))
 }
@@ -226,7 +226,7 @@ impl Costs {
         let Some(costs) = given.get(index).and_then(Zval::array) else {
             return given.integer_as(index, default, c"array|int").map(Self::Each);
         };
-        let by_key = zend::entries(costs).take(MAX_RULES + 1).map(|(key, cost)| {
+        let by_key = zend::entries(costs).take(MAX_POLICIES + 1).map(|(key, cost)| {
             let key = owned_key(&key);
             let cost = whole_number(cost)
                 .ok_or_else(|| Fault::type_error(format!("The cost for {} must be an int", quoted(&key))))?;

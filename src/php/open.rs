@@ -61,7 +61,7 @@ fn make(settings: &Settings, clock: Option<Rc<UserClock>>) -> Result<Rc<Limiter>
         Some(_) if config.target != Target::Memory => {
             return Err(Error::Configuration("The option \"clock\" is only for memory://".into()));
         }
-        Some(clock) => Clock::Injected(Box::new(move || clock.now())),
+        Some(clock) => Clock::Injected(Rc::new(move || clock.now())),
     };
     let limiter = Rc::new(Limiter::new(config, clock));
     if !limiter.is_private() {

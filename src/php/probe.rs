@@ -4,7 +4,7 @@ use ext_php_rs::types::Zval;
 
 use super::limiter::LimiterObject;
 use super::zend::{self, Answer, Arguments, Declaration, Method, Registered, Type, handler, record};
-use crate::stats::{Event, LATENCY_BOUNDS};
+use crate::store::host::{Event, LATENCY_BOUNDS};
 use crate::time::to_seconds;
 
 pub fn stats_method() -> Method {

@@ -15,8 +15,8 @@ use super::limiter::{KEY, LimiterObject};
 use super::zend::{self, Answer, Arguments, Declaration, Fault, Method, Payload, Registered, Type, handler};
 use super::{decision, limit};
 use crate::decision::Decision;
+use crate::decision::Hit;
 use crate::limit::Algorithm;
-use crate::store::call::Ask;
 use crate::time::SECOND;
 
 const FACADE: &str = "Illuminate\\Support\\Facades\\RateLimiter";
@@ -84,14 +84,14 @@ fn count(given: Arguments, algorithm: Algorithm) -> Answer {
         limit::window(algorithm, count, given.integer_or(2, DEFAULT_WINDOW_SECONDS)?.saturating_mul(SECOND))?;
     let mut digits = itoa::Buffer::new();
     let mut decision = Decision::blank();
-    given.this::<LimiterObject>()?.consume(Ask::new(key.bytes(&mut digits), &limit, 1), &mut decision)?;
+    given.this::<LimiterObject>()?.consume(Hit::new(key.bytes(&mut digits), &limit, 1), &mut decision)?;
     Ok(decision::to_array(&decision.verdict))
 }
 
 fn increment(given: Arguments) -> Answer {
     let (key, period) = (given.key(0)?, given.integer_or(1, DEFAULT_WINDOW_SECONDS)?.saturating_mul(SECOND));
     let limit = limit::window(Algorithm::Sliding, DEFAULT_LIMIT, period)?;
-    given.this::<LimiterObject>()?.adjust(Ask::new(key.bytes(&mut itoa::Buffer::new()), &limit, 1))?;
+    given.this::<LimiterObject>()?.adjust(Hit::new(key.bytes(&mut itoa::Buffer::new()), &limit, 1))?;
     Ok(Zval::new())
 }
 

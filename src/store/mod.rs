@@ -1,6 +1,6 @@
 //! Where counters live.
 
-pub mod call;
+pub mod host;
 pub mod policy;
 pub mod redis;
 pub mod remote;

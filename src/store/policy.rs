@@ -1,6 +1,6 @@
 //! `on_failure`, for a call that no counter can decide.
 
-use super::call::{Ask, Op, Outcome, could_fit};
+use crate::decision::{Hit, Op, Outcome, could_fit};
 use crate::dsn::OnFailure;
 use crate::error::{Error, Result};
 use crate::time::Micros;
@@ -15,11 +15,11 @@ impl OnFailure {
     }
 
     #[cold]
-    pub fn decide(self, error: Error, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
+    pub fn decide(self, error: Error, op: Op, hits: &[Hit], now: Micros) -> Result<Outcome> {
         if matches!(op, Op::Block(_) | Op::Reset) {
             return Err(error);
         }
-        let admitted = self.allows(error)? && (op == Op::Adjust || could_fit(asks));
-        Ok(Outcome::unanswered(asks, now, admitted))
+        let admitted = self.allows(error)? && (op == Op::Adjust || could_fit(hits));
+        Ok(Outcome::unanswered(hits, now, admitted))
     }
 }

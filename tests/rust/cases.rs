@@ -1,9 +1,9 @@
 //! Runs `tests/cases.json` on each store.
 
 use ratelimiter::decision::Decision;
+use ratelimiter::decision::Hit;
 use ratelimiter::limit::Limit;
 use ratelimiter::limiter::Limiter;
-use ratelimiter::store::call::Ask;
 use ratelimiter::time::{Micros, from_seconds, to_seconds};
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ fn run_step(
         text => vec![(step["key"].as_str().unwrap_or("k"), limit(text.as_str().unwrap()))],
     };
     let cost = step["cost"].as_i64().unwrap_or(1);
-    let asks: Vec<Ask> = limits.iter().map(|(key, limit)| Ask::new(key.as_bytes(), limit, cost)).collect();
+    let asks: Vec<Hit> = limits.iter().map(|(key, limit)| Hit::new(key.as_bytes(), limit, cost)).collect();
     let (mut admitted, mut fields) = (0, Value::Null);
     for repeat in 0..step["times"].as_i64().unwrap_or(1) {
         time.advance(if repeat > 0 { span("every") } else { 0 });

@@ -1,8 +1,8 @@
 //! What shared memory holds, and what it gives up when it is full.
 
+use ratelimiter::decision::Hit;
 use ratelimiter::limiter::Limiter;
-use ratelimiter::stats::Event;
-use ratelimiter::store::call::Ask;
+use ratelimiter::store::host::Event;
 use ratelimiter::time::{HOUR, MILLISECOND, MINUTE, SECOND};
 
 use crate::support::{START, Time, config, consume, limit, peek};
@@ -72,7 +72,7 @@ fn a_flood_of_fresh_keys_forgives_nobody_and_spares_long_quotas() {
         // Exhausted, and then added to under a looser limit; and exhausted only by a stricter one.
         consume(&limiter, "added to", &short, 20);
         for key in ["added to", "lowered"] {
-            limiter.adjust(Ask::new(key.as_bytes(), &limit("1000000/minute"), 20)).unwrap();
+            limiter.adjust(Hit::new(key.as_bytes(), &limit("1000000/minute"), 20)).unwrap();
         }
         assert!(!peek(&limiter, "lowered", &short).allowed);
         consume(&limiter, "nearly", &short, 19);
@@ -101,7 +101,7 @@ fn when_nothing_can_go_a_new_key_is_denied_and_its_call_charges_nothing() {
     fill(&limiter, &time, "1/minute", 30_000, 1);
 
     let verdict =
-        limiter.consume_all(&[Ask::new(b"old", &daily, 1), Ask::new(b"new", &once, 1)], 0).unwrap().verdict;
+        limiter.consume_all(&[Hit::new(b"old", &daily, 1), Hit::new(b"new", &once, 1)], 0).unwrap().verdict;
     assert_eq!((verdict.allowed, verdict.degraded, verdict.violated), (false, true, 0));
     assert_eq!(peek(&limiter, "old", &daily).remaining, 9);
     assert!(limiter.block(b"new", &once, MINUTE).is_err());

@@ -6,7 +6,7 @@ use ratelimiter::time::{Micros, NEVER};
 
 #[derive(Clone)]
 pub struct Model {
-    pub rule: Spec,
+    pub spec: Spec,
     hits: Vec<(Micros, i64)>,
     /// A bucket's level at `stamp`, in parts of a period.
     level: i128,
@@ -17,9 +17,9 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(rule: &Spec) -> Self {
+    pub fn new(spec: &Spec) -> Self {
         Self {
-            rule: rule.clone(),
+            spec: spec.clone(),
             hits: Vec::new(),
             level: 0,
             given_back: 0,
@@ -30,8 +30,8 @@ impl Model {
     }
 
     pub fn usage(&self, now: Micros) -> i64 {
-        let period = i128::from(self.rule.period);
-        let weighted: i128 = match self.rule.drains() {
+        let period = i128::from(self.spec.period);
+        let weighted: i128 = match self.spec.drains() {
             true => self.level_at(now),
             false => self
                 .hits
@@ -44,8 +44,8 @@ impl Model {
 
     /// How much of a hit still counts, in parts of a period.
     fn weight(&self, time: Micros, now: Micros) -> Micros {
-        let period = self.rule.period;
-        let counts = match (self.rule.algorithm, now / period - time / period) {
+        let period = self.spec.period;
+        let counts = match (self.spec.algorithm, now / period - time / period) {
             (Algorithm::Sliding, _) => now < time + period,
             (Algorithm::Unaligned, _) => now < self.opened + period,
             (Algorithm::Approximate, 1) => return period - now % period,
@@ -55,39 +55,39 @@ impl Model {
     }
 
     fn level_at(&self, now: Micros) -> i128 {
-        (self.level - i128::from(now - self.stamp) * i128::from(self.rule.count)).max(0)
+        (self.level - i128::from(now - self.stamp) * i128::from(self.spec.count)).max(0)
     }
 
     pub fn remaining(&self, now: Micros) -> i64 {
-        if now < self.blocked_until { 0 } else { (self.rule.capacity - self.usage(now)).max(0) }
+        if now < self.blocked_until { 0 } else { (self.spec.capacity - self.usage(now)).max(0) }
     }
 
     pub fn wait(&self, now: Micros, cost: i64) -> Micros {
-        let is_queue = self.rule.algorithm == Algorithm::Queue;
-        let turns = i128::from(cost) * i128::from(self.rule.period);
+        let is_queue = self.spec.algorithm == Algorithm::Queue;
+        let turns = i128::from(cost) * i128::from(self.spec.period);
         let is_possible = match is_queue {
-            true => turns <= i128::from(MAX_PERIOD) * i128::from(self.rule.count),
-            false => cost <= self.rule.capacity,
+            true => turns <= i128::from(MAX_PERIOD) * i128::from(self.spec.count),
+            false => cost <= self.spec.capacity,
         };
-        if !is_possible || self.rule.capacity == 0 {
+        if !is_possible || self.spec.capacity == 0 {
             return NEVER;
         }
-        let room = if is_queue { 0 } else { self.rule.capacity - cost };
+        let room = if is_queue { 0 } else { self.spec.capacity - cost };
         first(now, |time| time >= self.blocked_until && self.usage(time) <= room)
     }
 
     pub fn reset(&self, now: Micros) -> Micros {
         let remaining = self.remaining(now);
-        if remaining == self.rule.capacity { 0 } else { first(now, |time| self.remaining(time) > remaining) }
+        if remaining == self.spec.capacity { 0 } else { first(now, |time| self.remaining(time) > remaining) }
     }
 
     pub fn is_within(&self, now: Micros) -> bool {
-        now >= self.blocked_until && self.rule.capacity > 0 && self.usage(now) <= self.rule.capacity
+        now >= self.blocked_until && self.spec.capacity > 0 && self.usage(now) <= self.spec.capacity
     }
 
     pub fn admits(&self, now: Micros, cost: i64, max_wait: Micros) -> bool {
-        let has_place = self.rule.algorithm != Algorithm::Queue || self.usage(now) < self.rule.capacity;
-        let may_wait = self.rule.drains() && has_place && now >= self.blocked_until;
+        let has_place = self.spec.algorithm != Algorithm::Queue || self.usage(now) < self.spec.capacity;
+        let may_wait = self.spec.drains() && has_place && now >= self.blocked_until;
         self.wait(now, cost) <= if may_wait { max_wait } else { 0 }
     }
 
@@ -95,7 +95,7 @@ impl Model {
         if self.usage(now) == 0 {
             (self.opened, self.hits, self.given_back) = (now, Vec::new(), 0);
         }
-        self.level = (self.level_at(now) + i128::from(amount) * i128::from(self.rule.period)).max(0);
+        self.level = (self.level_at(now) + i128::from(amount) * i128::from(self.spec.period)).max(0);
         self.stamp = now;
         if amount > 0 {
             return self.hits.push((now, amount));
@@ -106,7 +106,7 @@ impl Model {
 
     /// `then` is the model just after the charge.
     pub fn refund(&mut self, now: Micros, amount: i64, then: &Self) {
-        let (Spec { algorithm, period, capacity, .. }, charged_at) = (self.rule.clone(), then.stamp);
+        let (Spec { algorithm, period, capacity, .. }, charged_at) = (self.spec.clone(), then.stamp);
         if charged_at < self.opened || self.usage(now) == 0 {
             return;
         }
@@ -140,8 +140,8 @@ impl Model {
     }
 
     pub fn punish(&mut self, now: Micros, cost: i64) {
-        if self.rule.penalty > 0 && now >= self.blocked_until && self.wait(now, cost) != NEVER {
-            self.block(now + self.rule.penalty);
+        if self.spec.penalty > 0 && now >= self.blocked_until && self.wait(now, cost) != NEVER {
+            self.block(now + self.spec.penalty);
         }
     }
 }

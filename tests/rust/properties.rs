@@ -1,10 +1,10 @@
 //! Seeded random traces: the stores against the naive model, and against each other.
 
 use fastrand::Rng;
+use ratelimiter::decision::Hit;
 use ratelimiter::decision::{Decision, Verdict};
 use ratelimiter::limit::{Limit, MAX_COUNT};
 use ratelimiter::limiter::Limiter;
-use ratelimiter::store::call::Ask;
 use ratelimiter::time::{DAY, MILLISECOND, MINUTE, Micros, NEVER, SECOND};
 
 use crate::model::Model;
@@ -69,10 +69,10 @@ impl Trace {
         self.agreed(&decisions)
     }
 
-    fn take(&mut self, now: Micros, asks: &[Ask], max_wait: Micros) -> Verdict {
-        let parts: Vec<String> = asks.iter().map(|ask| format!("{} of {}", ask.cost, ask.limit)).collect();
+    fn take(&mut self, now: Micros, hits: &[Hit], max_wait: Micros) -> Verdict {
+        let parts: Vec<String> = hits.iter().map(|hit| format!("{} of {}", hit.cost, hit.limit)).collect();
         let decisions = self.each(format!("{now}: take {parts:?} within {max_wait}"), |limiter| {
-            limiter.consume_all(asks, max_wait)
+            limiter.consume_all(hits, max_wait)
         });
         let verdict = self.agreed(&decisions);
         if verdict.allowed {
@@ -97,7 +97,7 @@ fn expected(models: &[Model], now: Micros, denied: u32, cost: i64, delay: Micros
             let reset = if denied == 0 || delay == NEVER { model.reset(now) } else { delay };
             Verdict {
                 decider,
-                limit: model.rule.capacity,
+                limit: model.spec.capacity,
                 remaining: model.remaining(now),
                 reset,
                 delay,
@@ -126,15 +126,15 @@ fn every_store_follows_the_model() {
         let limit = limit(
             &kinds[..rules].iter().map(|kind| random_rule(rng, kind, is_huge) + ";").collect::<String>(),
         );
-        let mut models: Vec<Model> = limit.rules().iter().map(|rule| Model::new(rule)).collect();
-        let (capacity, period) = (models[0].rule.capacity, models[0].rule.period);
+        let mut models: Vec<Model> = limit.policies().iter().map(|rule| Model::new(rule)).collect();
+        let (capacity, period) = (models[0].spec.capacity, models[0].spec.period);
         let mut charges: Vec<(i64, Vec<Model>)> = Vec::new();
         let mut promised: Option<i64> = None;
         for _ in 0..120 {
             let (now, small) = (time.now(), rng.i64(1..=1 + capacity / 6));
             let cost =
                 promised.unwrap_or(rng.choice([1, 1, small, small, 0, capacity, capacity + 1]).unwrap());
-            let ask = Ask::new(b"k", &limit, cost);
+            let hit = Hit::new(b"k", &limit, cost);
             match if promised.is_some() { 0 } else { rng.u8(..24) } {
                 kind @ ..12 => {
                     let max_wait = if kind > 8 { rng.i64(0..2 * period) } else { 0 };
@@ -147,7 +147,7 @@ fn every_store_follows_the_model() {
                             _ => {}
                         }
                     }
-                    let verdict = trace.take(now, &[ask], max_wait);
+                    let verdict = trace.take(now, &[hit], max_wait);
                     assert_eq!(verdict, expected(&models, now, denied, cost, delay), "{}", trace.story);
                     assert!(verdict.allowed || promised.is_none(), "waited in vain: {}", trace.story);
                     charges.extend(verdict.allowed.then(|| (cost, models.clone())));
@@ -162,7 +162,7 @@ fn every_store_follows_the_model() {
                 }
                 12..14 => {
                     let verdict =
-                        trace.ask(format!("{now}: peek {cost} of {limit}"), |limiter| limiter.peek(ask));
+                        trace.ask(format!("{now}: peek {cost} of {limit}"), |limiter| limiter.peek(hit));
                     assert_eq!(
                         verdict,
                         expected(&models, now, denials(&models, now, cost, 0), cost, 0),
@@ -179,7 +179,7 @@ fn every_store_follows_the_model() {
                         .map(|(model, index)| u32::from(!model.is_within(now)) << index)
                         .sum();
                     let verdict = trace.ask(format!("{now}: adjust {amount}"), |limiter| {
-                        limiter.adjust(Ask { cost: amount, ..ask })
+                        limiter.adjust(Hit { cost: amount, ..hit })
                     });
                     assert_eq!(verdict, expected(&models, now, over, 0, 0), "{}", trace.story);
                 }
@@ -203,7 +203,7 @@ fn every_store_follows_the_model() {
                 }
                 18 => {
                     trace.each(format!("{now}: reset"), |limiter| limiter.reset(b"k", &limit));
-                    models.iter_mut().for_each(|model| *model = Model::new(&model.rule));
+                    models.iter_mut().for_each(|model| *model = Model::new(&model.spec));
                 }
                 _ => time.advance(
                     rng.choice([1, period / 50, period / 7, period / 2, period - 1, period]).unwrap(),
@@ -242,22 +242,22 @@ fn the_stores_agree_where_the_model_is_silent() {
                 time.now(),
                 &limits[rng.usize(..limits.len() * 3) % limits.len() * usize::from(rng.u8(..4) == 0)],
             );
-            let (ask, open) = (Ask::new(b"k", limit, rng.i64(1..=most)), trace.open_charges.len());
+            let (hit, open) = (Hit::new(b"k", limit, rng.i64(1..=most)), trace.open_charges.len());
             match rng.u8(..20) {
                 0 if open > 0 => trace.settle(now, open - 1 - rng.usize(..open.min(300)), rng.i64(0..=most)),
-                1 => _ = trace.ask(format!("{now}: adjust {}", ask.cost), |limiter| limiter.adjust(ask)),
+                1 => _ = trace.ask(format!("{now}: adjust {}", hit.cost), |limiter| limiter.adjust(hit)),
                 2 => {
-                    _ = trace.ask(format!("{now}: adjust -{}", ask.cost), |limiter| {
-                        limiter.adjust(Ask { cost: -ask.cost, ..ask })
+                    _ = trace.ask(format!("{now}: adjust -{}", hit.cost), |limiter| {
+                        limiter.adjust(Hit { cost: -hit.cost, ..hit })
                     })
                 }
                 3 => {
                     _ = trace.ask(format!("{now}: peek"), |limiter| {
-                        limiter.peek(Ask::new(b"k", limit, ask.cost * 20))
+                        limiter.peek(Hit::new(b"k", limit, hit.cost * 20))
                     })
                 }
-                4 => _ = trace.take(now, &[ask, Ask::new(b"other", &limits[1], 1)], pace),
-                _ => _ = trace.take(now, &[ask], 0),
+                4 => _ = trace.take(now, &[hit, Hit::new(b"other", &limits[1], 1)], pace),
+                _ => _ = trace.take(now, &[hit], 0),
             }
         }
     }

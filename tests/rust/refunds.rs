@@ -1,7 +1,7 @@
 //! A refund gives back the caller's own charge, and never another's.
 
 use fastrand::Rng;
-use ratelimiter::store::call::Ask;
+use ratelimiter::decision::Hit;
 use ratelimiter::time::{HOUR, MILLISECOND, Micros, SECOND};
 
 use crate::model::Model;
@@ -40,7 +40,7 @@ fn the_hits_that_are_not_refunded_keep_within_a_bucket() {
                 kept.extend(consume(&limiter, "k", &limit, cost).allowed.then_some((time.now(), cost)));
             }
         }
-        let mut model = Model::new(&limit.rules()[0]);
+        let mut model = Model::new(&limit.policies()[0]);
         for (now, cost) in kept {
             model.add(now, cost);
             assert!(model.usage(now) <= 100, "{store}");
@@ -65,7 +65,7 @@ fn only_the_last_booked_turn_is_given_to_another() {
     let (servers, time) = (Servers::start(), Time::new());
     for (store, limiter) in servers.each_store("", &time) {
         for limit in ["10/second queue 9", "10/second burst 1"].map(limit) {
-            let reserve = || limiter.consume_all(&[Ask::new(b"k", &limit, 1)], HOUR).unwrap();
+            let reserve = || limiter.consume_all(&[Hit::new(b"k", &limit, 1)], HOUR).unwrap();
             let turns = [0; 4].map(|_| reserve());
             limiter.settle(&turns[1], |_| Some(0)).unwrap();
             let next = reserve();

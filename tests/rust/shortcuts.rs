@@ -1,9 +1,9 @@
 //! The deny cache, leases and the fallback, on simulated hosts that share one Redis and one clock.
 
 use fastrand::Rng;
+use ratelimiter::decision::Hit;
 use ratelimiter::limit::Limit;
 use ratelimiter::limiter::Limiter;
-use ratelimiter::store::call::Ask;
 use ratelimiter::time::{HOUR, MILLISECOND, Micros, SECOND};
 
 use crate::model::Model;
@@ -29,13 +29,13 @@ fn load(
     hits: usize,
     mut next: impl FnMut() -> (Micros, i64),
 ) -> i64 {
-    let (mut rng, mut model, mut admitted) = (Rng::with_seed(4), Model::new(&limit.rules()[0]), 0);
+    let (mut rng, mut model, mut admitted) = (Rng::with_seed(4), Model::new(&limit.policies()[0]), 0);
     for _ in 0..hits {
         let (pause, cost) = next();
         time.advance(pause);
         if consume(rng.choice(hosts).unwrap(), key, limit, cost).allowed {
             model.add(time.now(), cost);
-            assert!(model.usage(time.now()) <= model.rule.capacity, "{key}: {limit} was exceeded");
+            assert!(model.usage(time.now()) <= model.spec.capacity, "{key}: {limit} was exceeded");
             admitted += cost;
         }
     }
@@ -152,7 +152,7 @@ fn an_outage_forgives_no_denial_and_starts_other_keys_afresh() {
     for key in ["denied", "pardoned"] {
         (0..3).for_each(|_| _ = consume(host, key, &limit, 1));
     }
-    host.adjust(Ask::new(b"pardoned", &limit, -1)).unwrap();
+    host.adjust(Hit::new(b"pardoned", &limit, -1)).unwrap();
     host.block(b"blocked", &limit, HOUR).unwrap();
     let permit = host.acquire(b"busy", 1, HOUR).unwrap().permit.unwrap();
     servers.kill_redis();

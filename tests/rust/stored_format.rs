@@ -98,7 +98,7 @@ fn a_value_of_another_format_is_refused_and_left_alone() {
     for value in [&b"7"[..], &[2; 60]] {
         let () = servers.connection().set("{k}:s:1m", value).unwrap();
         let error =
-            limiter.adjust(ratelimiter::store::call::Ask::new(b"k", &limit("1/minute"), 1)).err().unwrap();
+            limiter.adjust(ratelimiter::decision::Hit::new(b"k", &limit("1/minute"), 1)).err().unwrap();
         assert!(error.to_string().contains("format 1"), "{error}");
         assert_eq!(servers.connection().get::<_, Vec<u8>>("{k}:s:1m").unwrap(), value);
     }

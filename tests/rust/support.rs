@@ -3,11 +3,11 @@ use std::process::{Child, Command, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use ratelimiter::decision::Hit;
 use ratelimiter::decision::{Decision, Verdict};
 use ratelimiter::dsn::Config;
 use ratelimiter::limit::Limit;
 use ratelimiter::limiter::Limiter;
-use ratelimiter::store::call::Ask;
 use ratelimiter::time::{Clock, Micros, SECOND};
 use tempfile::TempDir;
 
@@ -104,7 +104,7 @@ impl Time {
 
     pub fn clock(&self) -> Clock {
         let time = self.clone();
-        Clock::Injected(Box::new(move || Ok(time.now())))
+        Clock::Injected(Rc::new(move || Ok(time.now())))
     }
 }
 
@@ -118,7 +118,7 @@ pub fn limit(text: &str) -> Limit {
 }
 
 pub fn charge(limiter: &Limiter, key: &str, limit: &Limit, cost: i64) -> Decision {
-    limiter.consume_all(&[Ask::new(key.as_bytes(), limit, cost)], 0).unwrap()
+    limiter.consume_all(&[Hit::new(key.as_bytes(), limit, cost)], 0).unwrap()
 }
 
 pub fn consume(limiter: &Limiter, key: &str, limit: &Limit, cost: i64) -> Verdict {
@@ -126,5 +126,5 @@ pub fn consume(limiter: &Limiter, key: &str, limit: &Limit, cost: i64) -> Verdic
 }
 
 pub fn peek(limiter: &Limiter, key: &str, limit: &Limit) -> Verdict {
-    limiter.peek(Ask::new(key.as_bytes(), limit, 1)).unwrap().verdict
+    limiter.peek(Hit::new(key.as_bytes(), limit, 1)).unwrap().verdict
 }

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::thread;
 
+use ratelimiter::decision::Hit;
 use ratelimiter::dsn::Config;
 use ratelimiter::limiter::Limiter;
-use ratelimiter::store::call::Ask;
 use ratelimiter::time::{Clock, MINUTE};
 
 use crate::support::{Servers, limit, peek};
@@ -31,14 +31,14 @@ fn racing_threads_are_admitted_exactly_the_limit() {
                 let (shared, own) = (limit(text), limit("1000/day"));
                 let key = format!("{text} {index}");
                 // Half of the threads name the keys in the other order.
-                let mut asks = [Ask::new(b"shared", &shared, 1), Ask::new(key.as_bytes(), &own, 1)];
+                let mut asks = [Hit::new(b"shared", &shared, 1), Hit::new(key.as_bytes(), &own, 1)];
                 asks.rotate_left(index % 2);
                 let admitted =
                     (0..100).filter(|_| limiter.consume_all(&asks, 0).unwrap().verdict.allowed).count();
                 assert_eq!(peek(limiter, &key, &own).remaining, 1000 - admitted as i64);
                 admitted
             });
-            assert_eq!(admitted as i64, limit(text).rules()[0].capacity, "{text}");
+            assert_eq!(admitted as i64, limit(text).policies()[0].capacity, "{text}");
         }
     }
 }

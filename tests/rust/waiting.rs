@@ -1,9 +1,9 @@
 use std::cell::Cell;
 
+use ratelimiter::decision::Hit;
 use ratelimiter::decision::Verdict;
 use ratelimiter::limit::Limit;
 use ratelimiter::limiter::Limiter;
-use ratelimiter::store::call::Ask;
 use ratelimiter::time::{HOUR, MILLISECOND, Micros, SECOND};
 
 use crate::support::{Servers, Time, consume, limit};
@@ -22,7 +22,7 @@ fn wait(
         time.advance(span);
         Ok(())
     };
-    let decision = limiter.wait(Ask::new(b"k", limit, 1), max_wait, sleep);
+    let decision = limiter.wait(Hit::new(b"k", limit, 1), max_wait, sleep);
     (decision.unwrap().verdict, time.now() - start)
 }
 
@@ -77,7 +77,7 @@ fn only_a_waiter_that_is_turned_away_earns_the_penalty() {
 fn a_waiter_on_several_limits_is_charged_when_it_goes() {
     let (servers, time, both) = (Servers::start(), Time::new(), limit("10/second queue 20; 1/500ms"));
     for (store, limiter) in servers.each_store("", &time) {
-        limiter.adjust(Ask::new(b"k", &limit("10/second queue 20"), 5)).unwrap();
+        limiter.adjust(Hit::new(b"k", &limit("10/second queue 20"), 5)).unwrap();
         let slept = [0; 3].map(|_| wait(&limiter, &time, &both, HOUR, || ()).1);
         assert_eq!(slept, [500 * MILLISECOND; 3], "{store}");
     }

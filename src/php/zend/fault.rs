@@ -55,7 +55,7 @@ impl From<Error> for Fault {
         Self(Box::new(match error {
             Error::Value(message) => (ce::value_error(), message),
             Error::Configuration(message) => (class(&CONFIGURATION), message),
-            Error::Outage(message) => (class(&STORE), message),
+            Error::Outage(cause) => (class(&STORE), cause.to_string()),
         }))
     }
 }

@@ -4,7 +4,6 @@
 //! times each read and not the call, so a slow server holds it for ever; it gives up on a signal; and its
 //! Cluster client sends again what may have run.
 
-mod breaker;
 mod connection;
 mod deadline;
 mod discovery;
@@ -26,7 +25,6 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-pub use self::breaker::Breakers;
 pub use self::deadline::Deadline;
 use self::node::Node;
 use self::routes::Routes;
@@ -34,7 +32,7 @@ use self::run::Run;
 use crate::dsn::{Servers, Topology};
 use crate::error::{Error, Result};
 use crate::log;
-use crate::stats::{Event, Stats};
+use crate::store::host::{Breakers, Event, Stats};
 use crate::time::{Micros, uptime};
 
 pub struct Script {

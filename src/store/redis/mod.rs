@@ -5,6 +5,6 @@ mod keys;
 mod script;
 mod session;
 
-pub use self::client::{Breakers, Client, ServerReport};
+pub use self::client::{Client, ServerReport};
 pub use self::script::Command;
 pub use self::session::{Request, Session};

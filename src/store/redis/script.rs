@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 
 use super::client::Script;
 use crate::algorithm::{MAX_GIVEN_BACK, MAX_LIFETIME, MAX_USAGE, Reading, can_ever_fit};
-use crate::error::{Error, Result};
+use crate::decision::{Hit, Op, Outcome, PermitOp, counters};
+use crate::error::{Error, RedisOutage, Result};
 use crate::limit::Algorithm;
-use crate::store::call::{Ask, Op, Outcome, PermitOp, counters};
 use crate::time::{Clock, Micros};
 
 pub static COUNTERS: Lazy<Script> = Lazy::new(|| Script::new(expand(include_str!("counters.lua")).leak()));
@@ -133,8 +133,8 @@ fn script_time(clock: &Clock) -> Result<Micros> {
     if let Clock::System = clock { Ok(0) } else { clock.now() }
 }
 
-pub fn counters_request(command: Command, asks: &[Ask], clock: &Clock) -> Result<Bytes> {
-    let size = counters(asks).count() as u8;
+pub fn counters_request(command: Command, hits: &[Hit], clock: &Clock) -> Result<Bytes> {
+    let size = counters(hits).count() as u8;
     let (charge, change) =
         ([if size == 1 { Pass::Write } else { Pass::Check }, Pass::Write], [Pass::Write, Pass::Report]);
     let (code, [first_pass, last_pass], span) = match command {
@@ -148,27 +148,27 @@ pub fn counters_request(command: Command, asks: &[Ask], clock: &Clock) -> Result
         Command::Plain(Op::Block(span)) => (Code::Block, change, span),
         Command::Plain(Op::Reset) => (Code::Reset, [Pass::Report; 2], 0),
     };
-    let has_rare_fields = counters(asks)
-        .any(|(_, ask, rule)| rule.penalty > 0 || rule.calendar.is_some() || !ask.refunding.is_empty());
+    let has_rare_fields = counters(hits)
+        .any(|(_, hit, policy)| policy.penalty > 0 || policy.calendar.is_some() || !hit.refunding.is_empty());
     let stride = RULE_BYTES + if has_rare_fields { RARE_BYTES } else { 0 };
 
     let mut bytes = Bytes::from_slice(&[code as u8, size, first_pass as u8, last_pass as u8, stride]);
     put(&mut bytes, [span, script_time(clock)?]);
-    for ask in asks {
-        for (index, rule) in ask.limit.rules().iter().enumerate() {
+    for hit in hits {
+        for (index, policy) in hit.limit.policies().iter().enumerate() {
             bytes.extend_from_slice(&[
-                rule.algorithm as u8,
-                rule.follows.into(),
-                can_ever_fit(rule, ask.cost).into(),
+                policy.algorithm as u8,
+                policy.follows.into(),
+                can_ever_fit(policy, hit.cost).into(),
             ]);
-            put(&mut bytes, [rule.count, rule.period, rule.capacity, ask.cost]);
+            put(&mut bytes, [policy.count, policy.period, policy.capacity, hit.cost]);
             if has_rare_fields {
-                let charge = ask.refunding.get(index).copied().unwrap_or_default();
-                put(&mut bytes, [rule.penalty]);
-                bytes.push(rule.calendar.is_some().into());
+                let charge = hit.refunding.get(index).copied().unwrap_or_default();
+                put(&mut bytes, [policy.penalty]);
+                bytes.push(policy.calendar.is_some().into());
                 put(&mut bytes, [charge.at, charge.used, charge.extra, charge.given_back]);
                 let now = clock.now()?;
-                put(&mut bytes, rule.calendar.as_ref().map_or([0; 4], |calendar| calendar.boundaries(now)));
+                put(&mut bytes, policy.calendar.as_ref().map_or([0; 4], |calendar| calendar.boundaries(now)));
             }
         }
     }
@@ -228,5 +228,5 @@ pub fn permits_reply(bytes: &[u8]) -> Result<bool> {
 }
 
 fn unexpected() -> Error {
-    Error::Outage("Redis gave an answer that is not the script's".into())
+    RedisOutage::Nonsense.into()
 }

@@ -5,9 +5,9 @@ use smallvec::SmallVec;
 use super::client::{Call, Client, Deadline, Host};
 use super::keys::Names;
 use super::script::{self, Bytes, COUNTERS, Command, PERMITS};
+use crate::decision::{Hit, Op, Outcome, PermitOp, counters};
 use crate::error::Result;
-use crate::stats::Event;
-use crate::store::call::{Ask, Op, Outcome, PermitOp, counters};
+use crate::store::host::Event;
 use crate::store::shm::Segment;
 use crate::time::Clock;
 
@@ -18,7 +18,7 @@ const COUNTERS_PER_SCRIPT: usize = 250;
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub command: Command,
-    pub asks: &'a [Ask<'a>],
+    pub hits: &'a [Hit<'a>],
 }
 
 pub struct Session<'a> {
@@ -49,10 +49,11 @@ impl<'a> Session<'a> {
     pub fn send(&mut self, requests: &[Request]) -> Result<SmallVec<[Result<Outcome>; 1]>> {
         let mut names = Names::default();
         let mut packed: SmallVec<[(Bytes, usize); 1]> = SmallVec::new();
-        for Request { command, asks } in requests {
-            let size =
-                counters(asks).map(|(_, ask, rule)| names.push(self.prefix, ask.key, &rule.counter)).count();
-            packed.push((script::counters_request(*command, asks, self.clock)?, size));
+        for Request { command, hits } in requests {
+            let size = counters(hits)
+                .map(|(_, hit, policy)| names.push(self.prefix, hit.key, &policy.counter))
+                .count();
+            packed.push((script::counters_request(*command, hits, self.clock)?, size));
         }
         let names = names.list();
         let mut rest = &names[..];
@@ -71,37 +72,38 @@ impl<'a> Session<'a> {
         Ok(answers.into_iter().zip(&calls).map(read).collect())
     }
 
-    pub fn send_one(&mut self, command: Command, asks: &[Ask]) -> Result<Outcome> {
-        self.send(&[Request { command, asks }])?.swap_remove(0)
+    pub fn send_one(&mut self, command: Command, hits: &[Hit]) -> Result<Outcome> {
+        self.send(&[Request { command, hits }])?.swap_remove(0)
     }
 
-    /// Charges each ask on its own. They have one limit and cost, so many share a script call.
-    pub fn consume_each(&mut self, asks: &[Ask]) -> Result<Vec<Result<Outcome>>> {
-        let argument = script::counters_request(Command::Plain(Op::CONSUME), &asks[..1], self.clock)?;
-        let rules = asks[0].limit.rules();
-        let mut order: Vec<(u16, usize)> = asks.iter().map(|ask| self.slot(ask.key)).zip(0..).collect();
+    /// Charges each hit on its own. They have one limit and cost, so many share a script call.
+    pub fn consume_each(&mut self, hits: &[Hit]) -> Result<Vec<Result<Outcome>>> {
+        let argument = script::counters_request(Command::Plain(Op::CONSUME), &hits[..1], self.clock)?;
+        let policies = hits[0].limit.policies();
+        let mut order: Vec<(u16, usize)> = hits.iter().map(|hit| self.slot(hit.key)).zip(0..).collect();
         order.sort_unstable();
         let mut names = Names::default();
         for &(_, index) in &order {
-            rules.iter().for_each(|rule| names.push(self.prefix, asks[index].key, &rule.counter));
+            policies.iter().for_each(|policy| names.push(self.prefix, hits[index].key, &policy.counter));
         }
         let names = names.list();
         let mut rest = &names[..];
-        let batches =
-            order.chunk_by(|a, b| a.0 == b.0).flat_map(|run| run.chunks(COUNTERS_PER_SCRIPT / rules.len()));
+        let batches = order
+            .chunk_by(|a, b| a.0 == b.0)
+            .flat_map(|run| run.chunks(COUNTERS_PER_SCRIPT / policies.len()));
         let calls = batches.clone().map(|batch| {
             let keys;
-            (keys, rest) = rest.split_at(batch.len() * rules.len());
+            (keys, rest) = rest.split_at(batch.len() * policies.len());
             Call { script: &COUNTERS, slot: batch[0].0, keys, argument: &argument }
         });
         let calls: Vec<Call> = calls.collect();
 
-        let mut outcomes = vec![Ok(Outcome::default()); asks.len()];
+        let mut outcomes = vec![Ok(Outcome::default()); hits.len()];
         for (answer, batch) in self.client.run(&self.host, &mut self.deadline, &calls).iter().zip(batches) {
             let bytes = answer.as_ref().map_err(Clone::clone);
-            match bytes
-                .and_then(|bytes| self.understood(script::counters_replies(bytes, batch.len(), rules.len())))
-            {
+            match bytes.and_then(|bytes| {
+                self.understood(script::counters_replies(bytes, batch.len(), policies.len()))
+            }) {
                 Ok(replies) => {
                     batch.iter().zip(replies).for_each(|(place, outcome)| outcomes[place.1] = Ok(outcome))
                 }

@@ -5,8 +5,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::Trip;
 use crate::decision::Verdict;
+use crate::decision::{Hit, counters};
 use crate::error::Result;
-use crate::store::call::{Ask, counters};
 use crate::store::shm::{Kind, Note};
 use crate::time::{MILLISECOND, Micros, NEVER, SECOND};
 
@@ -47,21 +47,21 @@ impl Note for Denial {
 
 impl Trip<'_> {
     #[inline]
-    pub(super) fn flood(&self, asks: &[Ask]) -> Flood {
+    pub(super) fn flood(&self, hits: &[Hit]) -> Flood {
         // Odd, so that multiplying by it loses nothing while it makes order matter.
         const MIXER: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
         let mix = |subject: u128, part: u128| (subject ^ part).wrapping_mul(MIXER).rotate_left(64);
-        asks.iter().fold(Flood { subject: 0, epoch: 0 }, |flood, ask| {
-            let hash = self.local.hash(ask.key);
-            let subject = mix(mix(flood.subject, hash), ask.cost as u128);
+        hits.iter().fold(Flood { subject: 0, epoch: 0 }, |flood, hit| {
+            let hash = self.local.hash(hit.key);
+            let subject = mix(mix(flood.subject, hash), hit.cost as u128);
             let subject =
-                ask.limit.rules().iter().fold(subject, |subject, rule| mix(subject, rule.fingerprint));
+                hit.limit.policies().iter().fold(subject, |subject, policy| mix(subject, policy.fingerprint));
             Flood { subject, epoch: flood.epoch.wrapping_add(self.epoch(hash)) }
         })
     }
 
     #[inline]
-    pub(super) fn cached_denial(&self, flood: Flood, asks: &[Ask]) -> Result<Option<Verdict>> {
+    pub(super) fn cached_denial(&self, flood: Flood, hits: &[Hit]) -> Result<Option<Verdict>> {
         if !self.local.may_have(Kind::Denial, self.started) {
             return Ok(None);
         }
@@ -74,12 +74,12 @@ impl Trip<'_> {
         }) else {
             return Ok(None);
         };
-        let Some((_, _, rule)) = counters(asks).nth(denial.decider.into()) else { return Ok(None) };
+        let Some((_, _, policy)) = counters(hits).nth(denial.decider.into()) else { return Ok(None) };
         let reset = (denial.ready - self.started).max(0);
         Ok(Some(Verdict {
             allowed: false,
             degraded: false,
-            limit: rule.capacity,
+            limit: policy.capacity,
             remaining: denial.remaining,
             reset,
             delay: if denial.never == 0 { reset } else { NEVER },

@@ -8,9 +8,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Trip;
 use crate::algorithm::Reading;
+use crate::decision::{Hit, Op, Outcome};
 use crate::error::Result;
-use crate::limit::{Algorithm, Rule};
-use crate::store::call::{Ask, Op, Outcome};
+use crate::limit::{Algorithm, Policy};
 use crate::store::redis::{Command, Request};
 use crate::store::shm::{Kind, Note};
 use crate::time::{HOUR, Micros};
@@ -46,8 +46,8 @@ enum Step {
 }
 
 impl Lease {
-    fn is_running(&self, rule: &Rule, time: Micros, now: Micros) -> bool {
-        let time = if rule.drains() { time } else { time.min(self.extra - self.at) };
+    fn is_running(&self, policy: &Policy, time: Micros, now: Micros) -> bool {
+        let time = if policy.drains() { time } else { time.min(self.extra - self.at) };
         (0..time).contains(&(now - self.sent))
     }
 
@@ -60,32 +60,34 @@ impl Lease {
 impl Trip<'_> {
     /// How long a lease for this call would last, if it may have one.
     #[inline]
-    pub(super) fn lease_time(&self, op: Op, asks: &[Ask]) -> Option<Micros> {
-        let ([ask], Op::CONSUME, time @ 1..) = (asks, op, self.remote.lease) else { return None };
-        let [rule] = ask.limit.rules() else { return None };
-        match rule.algorithm {
+    pub(super) fn lease_time(&self, op: Op, hits: &[Hit]) -> Option<Micros> {
+        let ([hit], Op::CONSUME, time @ 1..) = (hits, op, self.remote.lease) else { return None };
+        let [policy] = hit.limit.policies() else { return None };
+        match policy.algorithm {
             // Private memory is copied by a fork, and a lease must not be.
             _ if self.local.view.fault.is_some() => None,
-            _ if rule.penalty > 0 || !(1..=rule.capacity).contains(&ask.cost) => None,
+            _ if policy.penalty > 0 || !(1..=policy.capacity).contains(&hit.cost) => None,
             Algorithm::Fixed | Algorithm::Unaligned => Some(time),
             // The raise may take at most a sixteenth of the burst.
-            Algorithm::Bucket => Some(
-                time.min((rule.capacity as f64 / rule.count as f64 * rule.period as f64 / 16.0) as Micros),
-            ),
+            Algorithm::Bucket => {
+                Some(time.min(
+                    (policy.capacity as f64 / policy.count as f64 * policy.period as f64 / 16.0) as Micros,
+                ))
+            }
             _ => None,
         }
     }
 
-    pub(super) fn consume_with_lease(&mut self, ask: &Ask, time: Micros) -> Result<Outcome> {
-        let (rule, hash) = (&ask.limit.rules()[0], self.local.hash(ask.key));
-        let (subject, epoch) = (hash ^ rule.fingerprint ^ time as u128, self.epoch(hash) as u16);
+    pub(super) fn consume_with_lease(&mut self, hit: &Hit, time: Micros) -> Result<Outcome> {
+        let (policy, hash) = (&hit.limit.policies()[0], self.local.hash(hit.key));
+        let (subject, epoch) = (hash ^ policy.fingerprint ^ time as u128, self.epoch(hash) as u16);
         let step = self.local.note(subject, self.started, |note: &mut Option<Lease>| {
             let lease = note.as_mut()?;
             // Another worker may have renewed the lease since this call read the clock.
             let now = self.started.max(lease.sent.min(self.started + time));
-            let is_running = lease.epoch == epoch && lease.is_running(rule, time, now);
-            if is_running && i64::from(lease.left) >= ask.cost {
-                lease.left -= ask.cost as u32;
+            let is_running = lease.epoch == epoch && lease.is_running(policy, time, now);
+            if is_running && i64::from(lease.left) >= hit.cost {
+                lease.left -= hit.cost as u32;
                 return Some(Step::Spent(lease.reading(now)));
             }
             let left = i64::from(std::mem::take(&mut lease.left));
@@ -103,9 +105,9 @@ impl Trip<'_> {
             Step::Spent(reading) => Ok(Outcome { admitted: true, ..Outcome::of(smallvec![reading]) }),
             Step::Renew { doublings, unspent } => {
                 let answer = self
-                    .renew(ask, time, doublings, unspent)
-                    .map(|(outcome, ahead)| self.keep(subject, ask, epoch, outcome, ahead));
-                self.or_fall_back(answer, Op::CONSUME, std::slice::from_ref(ask))
+                    .renew(hit, time, doublings, unspent)
+                    .map(|(outcome, ahead)| self.keep(subject, hit, epoch, outcome, ahead));
+                self.or_fall_back(answer, Op::CONSUME, std::slice::from_ref(hit))
             }
         }
     }
@@ -113,36 +115,36 @@ impl Trip<'_> {
     /// Gives back what is unspent and charges the call. Returns how much more Redis granted.
     fn renew(
         &mut self,
-        ask: &Ask,
+        hit: &Hit,
         time: Micros,
         doublings: u16,
         unspent: Option<Reading>,
     ) -> Result<(Outcome, u32)> {
-        let rule = &ask.limit.rules()[0];
-        let wanted = ask.cost.saturating_mul((1 << doublings.min(24)) - 1).min(i32::MAX.into());
-        let drained = rule.count as f64 * time as f64 / rule.period as f64;
-        let least = if rule.drains() { drained as i64 + 2 } else { 0 };
-        let refund = unspent.map(|charge| ask.corrected(-charge.used, unspent.as_slice()));
+        let policy = &hit.limit.policies()[0];
+        let wanted = hit.cost.saturating_mul((1 << doublings.min(24)) - 1).min(i32::MAX.into());
+        let drained = policy.count as f64 * time as f64 / policy.period as f64;
+        let least = if policy.drains() { drained as i64 + 2 } else { 0 };
+        let refund = unspent.map(|charge| hit.corrected(-charge.used, unspent.as_slice()));
         let mut requests: SmallVec<[Request; 2]> = SmallVec::new();
         requests
-            .extend(refund.map(|_| Request { command: Command::Plain(Op::Adjust), asks: refund.as_slice() }));
-        requests.push(Request { command: Command::Lease { wanted, least }, asks: std::slice::from_ref(ask) });
+            .extend(refund.map(|_| Request { command: Command::Plain(Op::Adjust), hits: refund.as_slice() }));
+        requests.push(Request { command: Command::Lease { wanted, least }, hits: std::slice::from_ref(hit) });
         let mut outcome = self.redis.send(&requests)?.swap_remove(requests.len() - 1)?;
         let granted = std::mem::take(&mut outcome.readings[0].given_back);
-        Ok((outcome, (granted - ask.cost).clamp(0, wanted) as u32))
+        Ok((outcome, (granted - hit.cost).clamp(0, wanted) as u32))
     }
 
     /// Stores a new lease, and leaves in the outcome only what the call itself used.
-    fn keep(&self, subject: u128, ask: &Ask, epoch: u16, mut outcome: Outcome, ahead: u32) -> Outcome {
+    fn keep(&self, subject: u128, hit: &Hit, epoch: u16, mut outcome: Outcome, ahead: u32) -> Outcome {
         if !outcome.admitted {
             return outcome;
         }
         let Reading { at, used, extra, .. } = outcome.readings[0];
-        let doublings = (i64::from(ahead) / ask.cost + 1).ilog2() as u16;
+        let doublings = (i64::from(ahead) / hit.cost + 1).ilog2() as u16;
         let new = Lease { sent: self.started, at, used, extra, left: ahead, epoch, doublings };
         self.local.note(subject, self.started, |note: &mut Option<Lease>| {
             let is_alike = |other: &Lease| {
-                other.epoch == epoch && (ask.limit.rules()[0].drains() || other.extra == extra)
+                other.epoch == epoch && (hit.limit.policies()[0].drains() || other.extra == extra)
             };
             *note = Some(match note.filter(|other| other.left > 0 && is_alike(other)) {
                 // Two workers renewed at once. Their permits are pooled, and end with the older lease.

@@ -7,10 +7,10 @@ mod slots;
 
 use std::sync::atomic::Ordering;
 
-use super::call::{Ask, Op, Outcome, PermitOp};
 use super::redis::{Client, Command, Session};
 use super::shm::Local;
 use crate::decision::Verdict;
+use crate::decision::{Hit, Op, Outcome, PermitOp};
 use crate::dsn::{Config, OnFailure, Servers};
 use crate::error::Result;
 use crate::time::{Clock, Micros};
@@ -21,7 +21,6 @@ const COUNTERS_PER_ROUND: usize = 4000;
 pub struct Remote {
     pub client: Client,
     prefix: Vec<u8>,
-    on_failure: OnFailure,
     deny_cache: Micros,
     lease: Micros,
 }
@@ -31,6 +30,7 @@ pub struct Trip<'a> {
     remote: &'a Remote,
     local: &'a Local,
     clock: &'a Clock,
+    on_failure: OnFailure,
     redis: Session<'a>,
     /// By the steady clock, before anything was sent.
     started: Micros,
@@ -38,50 +38,56 @@ pub struct Trip<'a> {
 
 impl Remote {
     pub fn new(servers: Servers, config: &Config) -> Self {
-        let Config { on_failure, deny_cache, lease, .. } = *config;
-        Self { client: Client::new(servers), prefix: config.prefix.clone(), on_failure, deny_cache, lease }
+        let Config { deny_cache, lease, .. } = *config;
+        Self { client: Client::new(servers), prefix: config.prefix.clone(), deny_cache, lease }
     }
 
-    pub fn trip<'a>(&'a self, local: &'a Local, clock: &'a Clock, started: Micros) -> Trip<'a> {
+    pub fn trip<'a>(
+        &'a self,
+        local: &'a Local,
+        clock: &'a Clock,
+        on_failure: OnFailure,
+        started: Micros,
+    ) -> Trip<'a> {
         let redis = Session::new(&self.client, &self.prefix, clock, local.segment());
-        Trip { remote: self, local, clock, redis, started }
+        Trip { remote: self, local, clock, on_failure, redis, started }
     }
 }
 
 impl Trip<'_> {
     /// A denial from the deny cache has no readings.
-    pub fn decide(&mut self, op: Op, asks: &[Ask]) -> Result<(Verdict, Outcome)> {
-        let flood = (op == Op::CONSUME && self.remote.deny_cache > 0).then(|| self.flood(asks));
-        if let Some(verdict) = flood.map(|flood| self.cached_denial(flood, asks)).transpose()?.flatten() {
+    pub fn decide(&mut self, op: Op, hits: &[Hit]) -> Result<(Verdict, Outcome)> {
+        let flood = (op == Op::CONSUME && self.remote.deny_cache > 0).then(|| self.flood(hits));
+        if let Some(verdict) = flood.map(|flood| self.cached_denial(flood, hits)).transpose()?.flatten() {
             return Ok((verdict, Outcome::default()));
         }
-        let outcome = match (op, self.lease_time(op, asks)) {
-            (_, Some(time)) => self.consume_with_lease(&asks[0], time),
-            (Op::Take(_), _) if asks.len() > 1 && self.remote.client.is_cluster() => {
-                self.take_across_slots(op, asks)
+        let outcome = match (op, self.lease_time(op, hits)) {
+            (_, Some(time)) => self.consume_with_lease(&hits[0], time),
+            (Op::Take(_), _) if hits.len() > 1 && self.remote.client.is_cluster() => {
+                self.take_across_slots(op, hits)
             }
             _ => {
-                let answer = self.redis.send_one(Command::Plain(op), asks);
-                self.or_fall_back(answer, op, asks)
+                let answer = self.redis.send_one(Command::Plain(op), hits);
+                self.or_fall_back(answer, op, hits)
             }
         };
         if !op.is_question() {
-            self.drop_shortcuts(asks);
+            self.drop_shortcuts(hits);
         }
         let outcome = outcome?;
-        let verdict = Verdict::new(op, asks, &outcome);
+        let verdict = Verdict::new(op, hits, &outcome);
         if let Some(flood) = flood.filter(|_| !verdict.allowed && !verdict.degraded) {
             self.count_denial(flood, &verdict)?;
         }
         Ok((verdict, outcome))
     }
 
-    pub fn consume_each(&mut self, asks: &[Ask], mut each: impl FnMut(&Ask, Outcome)) -> Result<()> {
-        let rules = asks.first().map_or(1, |ask| ask.limit.rules().len());
-        for round in asks.chunks(COUNTERS_PER_ROUND / rules) {
+    pub fn consume_each(&mut self, hits: &[Hit], mut each: impl FnMut(&Hit, Outcome)) -> Result<()> {
+        let policies = hits.first().map_or(1, |hit| hit.limit.policies().len());
+        for round in hits.chunks(COUNTERS_PER_ROUND / policies) {
             self.redis.deadline = Default::default();
-            for (ask, answer) in round.iter().zip(self.redis.consume_each(round)?) {
-                each(ask, self.or_fall_back(answer, Op::CONSUME, std::slice::from_ref(ask))?);
+            for (hit, answer) in round.iter().zip(self.redis.consume_each(round)?) {
+                each(hit, self.or_fall_back(answer, Op::CONSUME, std::slice::from_ref(hit))?);
             }
         }
         Ok(())
@@ -93,9 +99,9 @@ impl Trip<'_> {
 
     /// Ends this host's cached denials and leases on these keys. It comes after the change, so that it
     /// also ends those whose answers were still on their way.
-    fn drop_shortcuts(&self, asks: &[Ask]) {
-        for ask in asks {
-            self.local.segment().epoch(self.local.hash(ask.key)).fetch_add(1, Ordering::AcqRel);
+    fn drop_shortcuts(&self, hits: &[Hit]) {
+        for hit in hits {
+            self.local.segment().epoch(self.local.hash(hit.key)).fetch_add(1, Ordering::AcqRel);
         }
     }
 

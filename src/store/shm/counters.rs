@@ -7,16 +7,16 @@ use super::rank::Mark;
 use super::stripe::{Full, Id, Stripe};
 use super::table::Locked;
 use crate::algorithm::{self, LogFull, Reading};
+use crate::decision::{Hit, Op, Outcome};
 use crate::error::Result;
-use crate::limit::Rule;
-use crate::store::call::{Ask, Op, Outcome};
+use crate::limit::Policy;
 use crate::time::Micros;
 
 /// One counter's part in a call.
 #[derive(Clone, Copy)]
 struct Item<'a> {
     id: Id,
-    rule: &'a Rule,
+    policy: &'a Policy,
     cost: i64,
     refunding: Option<&'a Reading>,
     /// Which of the call's locked stripes holds it.
@@ -26,14 +26,19 @@ struct Item<'a> {
 impl Local {
     /// [`Self::apply`] into a blank outcome, with a short way for a charge on one counter.
     #[inline(always)]
-    pub fn apply_into(&self, op: Op, asks: &[Ask], now: Micros, outcome: &mut Outcome) -> Result<()> {
-        let (Op::Take(_), [ask], [rule]) = (op, asks, asks[0].limit.rules()) else {
-            *outcome = self.apply(op, asks, now)?;
+    pub fn apply_into(&self, op: Op, hits: &[Hit], now: Micros, outcome: &mut Outcome) -> Result<()> {
+        let (Op::Take(_), [hit], [policy]) = (op, hits, hits[0].limit.policies()) else {
+            *outcome = self.apply(op, hits, now)?;
             return Ok(());
         };
-        let hash = self.hash(ask.key);
-        let item =
-            Item { id: Id::new(hash ^ rule.counter_hash), rule, cost: ask.cost, refunding: None, stripe: 0 };
+        let hash = self.hash(hit.key);
+        let item = Item {
+            id: Id::new(hash ^ policy.counter_hash),
+            policy,
+            cost: hit.cost,
+            refunding: None,
+            stripe: 0,
+        };
         let stripe = self.lock(self.segment().counters().stripe_of(hash));
         let mut stripe = stripe.map_err(|trouble| self.report(trouble))?;
         let result = item.visit(&mut stripe, op, true, now);
@@ -43,25 +48,25 @@ impl Local {
                 outcome.readings.push(reading);
                 outcome.admitted = admitted;
             }
-            Err(Full) => *outcome = self.refuse(op, asks, now)?,
+            Err(Full) => *outcome = self.refuse(op, hits, now)?,
         }
         Ok(())
     }
 
     /// A call that finds the table full is denied as unanswered, and a block fails.
     #[inline(never)]
-    pub fn apply(&self, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
+    pub fn apply(&self, op: Op, hits: &[Hit], now: Micros) -> Result<Outcome> {
         let mut items: SmallVec<[Item; 4]> = SmallVec::new();
         let mut order: SmallVec<[usize; 4]> = SmallVec::new();
-        for ask in asks {
-            let hash = self.hash(ask.key);
+        for hit in hits {
+            let hash = self.hash(hit.key);
             let stripe = self.segment().counters().stripe_of(hash);
             if let Err(place) = order.binary_search(&stripe) {
                 order.insert(place, stripe);
             }
-            for (index, rule) in ask.limit.rules().iter().enumerate() {
-                let (id, refunding) = (Id::new(hash ^ rule.counter_hash), ask.refunding.get(index));
-                items.push(Item { id, rule, cost: ask.cost, refunding, stripe });
+            for (index, policy) in hit.limit.policies().iter().enumerate() {
+                let (id, refunding) = (Id::new(hash ^ policy.counter_hash), hit.refunding.get(index));
+                items.push(Item { id, policy, cost: hit.cost, refunding, stripe });
             }
         }
         items.iter_mut().for_each(|item| item.stripe = order.partition_point(|&stripe| stripe < item.stripe));
@@ -78,13 +83,13 @@ impl Local {
         }
         let result = run(op, &items, &mut stripes, now);
         let evicted = self.unlock(stripes);
-        result.map_or_else(|Full| self.refuse(op, asks, now), |outcome| Ok(Outcome { evicted, ..outcome }))
+        result.map_or_else(|Full| self.refuse(op, hits, now), |outcome| Ok(Outcome { evicted, ..outcome }))
     }
 
     #[cold]
-    fn refuse(&self, op: Op, asks: &[Ask], now: Micros) -> Result<Outcome> {
+    fn refuse(&self, op: Op, hits: &[Hit], now: Micros) -> Result<Outcome> {
         let full = self.warn_full();
-        if let Op::Block(_) = op { Err(full) } else { Ok(Outcome::unanswered(asks, now, false)) }
+        if let Op::Block(_) = op { Err(full) } else { Ok(Outcome::unanswered(hits, now, false)) }
     }
 }
 
@@ -93,7 +98,7 @@ fn run(op: Op, items: &[Item], stripes: &mut [Locked], now: Micros) -> std::resu
     let mut outcome = Outcome { admitted: true, ..Outcome::default() };
     let is_question = op.is_question();
     if !is_question {
-        for item in items.iter().filter(|item| !item.rule.follows) {
+        for item in items.iter().filter(|item| !item.policy.follows) {
             item.visit_slowly(stripes, op, true, now)?;
         }
     }
@@ -104,7 +109,7 @@ fn run(op: Op, items: &[Item], stripes: &mut [Locked], now: Micros) -> std::resu
         outcome.readings.push(reading);
     }
     if outcome.admitted && op.is_charge() {
-        let leaders = items.iter().enumerate().filter(|(_, item)| !item.rule.follows);
+        let leaders = items.iter().enumerate().filter(|(_, item)| !item.policy.follows);
         for (index, item) in leaders.clone() {
             let Ok((reading, _)) = item.visit_slowly(stripes, op, true, now) else {
                 for (earlier, item) in leaders.take_while(|&(earlier, _)| earlier < index) {
@@ -136,12 +141,12 @@ impl Item<'_> {
     /// Reads the counter and says whether the cost fits. Only with `write` does its usage change.
     #[inline(always)]
     fn visit(&self, stripe: &mut Stripe, op: Op, write: bool, now: Micros) -> Visit {
-        let Self { id, rule, cost, refunding, .. } = *self;
+        let Self { id, policy, cost, refunding, .. } = *self;
         loop {
             let (place, mut slot) = stripe.load(id, now);
             let mut log = stripe.log(slot.span);
-            let mut reading = algorithm::read(rule, &slot.state, &mut log, now, cost);
-            let fits = reading.admits(rule, cost, op.max_wait());
+            let mut reading = algorithm::read(policy, &slot.state, &mut log, now, cost);
+            let fits = reading.admits(policy, cost, op.max_wait());
             let amount = match op {
                 Op::Take(_) | Op::Try(_) if write && fits => cost,
                 Op::Adjust => cost,
@@ -149,33 +154,34 @@ impl Item<'_> {
             };
             let amount = algorithm::applicable(&slot.state, &reading, amount, refunding);
             if amount == 0 {
-                let is_denial = !fits && op.is_question() && algorithm::can_ever_fit(rule, cost);
-                if let (true, Some(place), usage @ 1..) = (is_denial, place, reading.usage(rule)) {
+                let is_denial = !fits && op.is_question() && algorithm::can_ever_fit(policy, cost);
+                if let (true, Some(place), usage @ 1..) = (is_denial, place, reading.usage(policy)) {
                     // A limit that has been tightened may need the usage for longer, or find it exhausted.
-                    let ends = if op.is_charge() { algorithm::ends(rule, &slot.state, &reading) } else { 0 };
-                    stripe.raise(place, Mark::of(rule, usage, ends));
+                    let ends =
+                        if op.is_charge() { algorithm::ends(policy, &slot.state, &reading) } else { 0 };
+                    stripe.raise(place, Mark::of(policy, usage, ends));
                 }
                 match op {
                     Op::Reset => stripe.remove(place),
                     Op::Block(span) => reading.blocked_until = self.block(stripe, now, span)?,
-                    Op::Take(_) if is_denial && rule.penalty > 0 && !reading.is_blocked() => {
-                        reading.blocked_until = self.block(stripe, now, rule.penalty)?;
+                    Op::Take(_) if is_denial && policy.penalty > 0 && !reading.is_blocked() => {
+                        reading.blocked_until = self.block(stripe, now, policy.penalty)?;
                     }
                     _ => {}
                 }
                 return Ok((reading, fits));
             }
             if let Err(LogFull) =
-                algorithm::change(rule, &mut slot.state, &mut log, &mut reading, amount, refunding)
+                algorithm::change(policy, &mut slot.state, &mut log, &mut reading, amount, refunding)
             {
                 let expired = usize::from(slot.span.len - log.span.len);
                 stripe.grow(place.ok_or(Full)?, expired, now)?;
                 continue;
             }
             slot.span = log.span;
-            let ends = algorithm::ends(rule, &slot.state, &reading).max(reading.blocked_until);
-            let used = if reading.is_blocked() { rule.capacity } else { reading.usage(rule) };
-            let mut mark = Mark::of(rule, used, ends);
+            let ends = algorithm::ends(policy, &slot.state, &reading).max(reading.blocked_until);
+            let used = if reading.is_blocked() { policy.capacity } else { reading.usage(policy) };
+            let mut mark = Mark::of(policy, used, ends);
             if op == Op::Adjust && amount > 0 && reading.used > amount {
                 // Adding usage under a looser limit must not make the counter easier to evict.
                 mark = place.map_or(mark, |place| mark.or_more(stripe.mark(place)));
@@ -195,7 +201,7 @@ impl Item<'_> {
         if span > 0 && until > slot.state.blocked_until {
             let expires = place.map_or(until, |place| until.max(stripe.mark(place).expires()));
             slot.state.blocked_until = until;
-            stripe.save(place, &slot, Mark::pinned(expires, self.rule.period.max(span)), now)?;
+            stripe.save(place, &slot, Mark::pinned(expires, self.policy.period.max(span)), now)?;
         }
         Ok(slot.state.blocked_until)
     }

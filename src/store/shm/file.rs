@@ -14,7 +14,7 @@ use rustix::fs::FallocateFlags;
 use rustix::process::geteuid;
 
 use super::segment::Segment;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, MemoryOutage, Result, quoted};
 use crate::store::FORMAT_VERSION;
 use crate::time::{Micros, uptime};
 
@@ -43,16 +43,16 @@ impl Location {
     /// Maps the file, making it `bytes` long if there is none. One that exists keeps its size.
     pub fn open(&self, bytes: usize, timeout: Micros) -> Result<(Segment, File)> {
         self.map(bytes, timeout).map_err(|error| {
-            let message = format!("cannot use shared memory at {self}: {error}");
+            let cause = MemoryOutage::Unusable { file: self.to_string(), cause: error.to_string() };
             let is_link = error.raw_os_error() == Some(libc::ELOOP);
             match error.kind() {
                 ErrorKind::PermissionDenied
                 | ErrorKind::NotFound
                 | ErrorKind::NotADirectory
                 | ErrorKind::IsADirectory
-                | ErrorKind::InvalidFilename => Error::Configuration(message),
-                _ if is_link => Error::Configuration(message),
-                _ => Error::Outage(message),
+                | ErrorKind::InvalidFilename => Error::Configuration(cause.to_string()),
+                _ if is_link => Error::Configuration(cause.to_string()),
+                _ => cause.into(),
             }
         })
     }

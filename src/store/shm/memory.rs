@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 
 use super::file::Location;
 use super::segment::{MIN_BYTES, Segment};
-use crate::error::{Error, Result};
+use crate::error::{Error, MemoryOutage, Result};
 use crate::log;
 use crate::time::{Micros, SECOND};
 
@@ -96,8 +96,7 @@ impl Memory {
 
 impl View {
     fn private(bytes: usize, fault: Option<Error>) -> Result<Rc<Self>> {
-        let segment =
-            Segment::private(bytes).map_err(|error| Error::Outage(format!("cannot map memory: {error}")))?;
+        let segment = Segment::private(bytes).map_err(|error| MemoryOutage::Unmapped(error.to_string()))?;
         Ok(Rc::new(Self { segment, file: None, fault }))
     }
 }

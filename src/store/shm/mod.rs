@@ -23,9 +23,9 @@ pub use self::notes::{Kind, Note};
 pub use self::segment::Segment;
 use self::table::Locked;
 pub use self::top::Denied;
-use crate::error::{Error, Result};
+use crate::error::{Error, MemoryOutage, Result};
 use crate::log;
-use crate::stats::Event;
+use crate::store::host::Event;
 use crate::time::{MINUTE, Micros, uptime};
 
 /// This host's memory as one call of one limiter sees it.
@@ -107,28 +107,27 @@ impl Local {
         match trouble {
             Trouble::Unavailable => self.view.fault.clone().expect("only a view with a fault is unavailable"),
             Trouble::Stalled(stalled) => {
-                let message = "shared memory is locked by a process that is not running";
                 if stalled.is_news {
-                    log::write(message);
+                    log::write(&MemoryOutage::Stalled.to_string());
                 }
-                Error::Outage(message.into())
+                MemoryOutage::Stalled.into()
             }
         }
     }
 
     #[cold]
     fn warn_full(&self) -> Error {
-        Error::Outage(self.warn("nothing in it may be evicted, so new counters are denied"))
+        self.warn("nothing in it may be evicted, so new counters are denied");
+        MemoryOutage::Full.into()
     }
 
     /// Logs at most once a minute on this host.
-    fn warn(&self, effect: &str) -> String {
+    fn warn(&self, effect: &str) {
         let (message, now) = (format!("the table is full: {effect}; give it a larger \"size\""), uptime());
         let is_due = |last: Micros| (last == 0 || now.abs_diff(last) >= MINUTE as u64).then_some(now);
         if self.segment().last_warning().fetch_update(Relaxed, Relaxed, is_due).is_ok() {
             log::write(&message);
         }
-        message
     }
 }
 

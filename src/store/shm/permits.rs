@@ -5,8 +5,8 @@ use super::Local;
 use super::rank::Mark;
 use super::stripe::{Full, Id, Stripe};
 use crate::algorithm::{Entry, in_order};
+use crate::decision::PermitOp;
 use crate::error::Result;
-use crate::store::call::PermitOp;
 use crate::time::Micros;
 
 /// Takes the place of a counter's hash in the slot's id.

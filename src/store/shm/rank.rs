@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::limit::Rule;
+use crate::limit::Policy;
 use crate::time::{HOUR, Micros};
 
 /// From the top: the expiry in units of 1,024 µs, a bit for a long period, and the share used.
@@ -17,14 +17,14 @@ const EXPIRY_SHIFT: u32 = SHARE_BITS + 1;
 const TICK_SHIFT: u32 = 10;
 
 impl Mark {
-    /// A counter of that rule with `used` gone. One that is exhausted is never evicted.
+    /// A counter of that policy with `used` gone. One that is exhausted is never evicted.
     #[inline(always)]
-    pub fn of(rule: &Rule, used: i64, expires: Micros) -> Self {
+    pub fn of(policy: &Policy, used: i64, expires: Micros) -> Self {
         // The share as a small float, which keeps small shares apart and sorts as they do.
-        let fraction = (used as u64).wrapping_mul(rule.unit_share) | 1;
+        let fraction = (used as u64).wrapping_mul(policy.unit_share) | 1;
         let zeros = fraction.leading_zeros();
         let share = u64::from(63 - zeros) << 12 | (fraction << zeros << 1) >> 52;
-        Self::new(expires, rule.period, if used < rule.capacity { share } else { PINNED })
+        Self::new(expires, policy.period, if used < policy.capacity { share } else { PINNED })
     }
 
     /// A block or a permit, which is never evicted.

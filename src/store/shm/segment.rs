@@ -8,8 +8,7 @@ use siphasher::sip128::SipHasher13;
 
 use super::table::{Shape, Table};
 use super::top::Top;
-use crate::stats::Stats;
-use crate::store::redis::Breakers;
+use crate::store::host::{Breakers, Stats};
 
 pub const MIN_BYTES: usize = 1 << 20;
 const MAGIC: u64 = u64::from_le_bytes(*b"ratelim1");

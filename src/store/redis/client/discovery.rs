@@ -8,7 +8,7 @@ use super::node::Node;
 use super::refusal::announced;
 use super::reply;
 use crate::dsn::{Address, Topology};
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, RedisOutage, Result, quoted};
 use crate::time::Micros;
 
 pub const SLOTS: usize = 16_384;
@@ -37,9 +37,10 @@ pub fn ask(node: &mut Node, topology: &Topology, until: Micros) -> Result<Vec<Sl
     };
     match ranges {
         None => Err(node.fail(&reply::garbage())),
-        Some(ranges) if ranges.is_empty() => {
-            Err(Error::Outage(format!("The Cluster node at {} knows of no slots", node.address)))
-        }
+        Some(ranges) if ranges.is_empty() => Err(Error::from(RedisOutage::Client(format!(
+            "The Cluster node at {} knows of no slots",
+            node.address
+        )))),
         Some(ranges) => Ok(ranges),
     }
 }

@@ -3,11 +3,10 @@
 use smallvec::SmallVec;
 
 use super::Host;
-use super::breaker::Pass;
 use super::routes::Routes;
 use crate::dsn::Topology;
 use crate::error::Error;
-use crate::stats::Event;
+use crate::store::host::{Event, Pass};
 use crate::time::Micros;
 
 /// The breaker for calls with no known node. Shards count from 1, so that workers which know their

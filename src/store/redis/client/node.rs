@@ -13,7 +13,7 @@ use super::resolver::Resolver;
 use super::socket::Socket;
 use super::{reply, tls};
 use crate::dsn::{Address, Servers};
-use crate::error::{Error, Result};
+use crate::error::{Error, RedisOutage, Result};
 use crate::time::{Micros, uptime};
 
 /// What opening a connection to any of a store's nodes takes.
@@ -151,7 +151,7 @@ impl Node {
             Some(advice) => {
                 Error::Configuration(format!("TLS with Redis at {address} failed: {error}; {advice}"))
             }
-            None => Error::Outage(format!("Redis at {address} failed: {error}")),
+            None => Error::from(RedisOutage::Client(format!("Redis at {address} failed: {error}"))),
         }
     }
 }

@@ -13,7 +13,7 @@ use scheduled_thread_pool::ScheduledThreadPool;
 
 use super::routes::Routes;
 use super::{Client, socket};
-use crate::error::{Error, Result};
+use crate::error::{Error, RedisOutage, Result};
 use crate::process;
 
 /// Threads that may be in a call at once. The handle used last is taken first, so the rest stay empty.
@@ -56,7 +56,9 @@ pub fn with_routes<T>(client: &Client, work: impl FnOnce(&mut Routes) -> T) -> R
     let mut handle = pool
         .try_get()
         .or_else(|| pool.get_timeout(socket::duration(client.servers.timeout)).ok())
-        .ok_or_else(|| Error::Outage(format!("All {HANDLES} connections to Redis are in use")))?;
+        .ok_or_else(|| {
+            Error::from(RedisOutage::Client(format!("All {HANDLES} connections to Redis are in use")))
+        })?;
     if handle.forks != process::forks() || handle.in_use {
         // Closing a child's copy of a socket leaves the parent's open.
         *handle = Handle { forks: process::forks(), ..Handle::default() };
@@ -92,5 +94,7 @@ fn build() -> Result<Pool<Handles>> {
         let builder = Pool::builder().max_size(HANDLES).thread_pool(Arc::new(filler));
         builder.test_on_check_out(false).idle_timeout(None).max_lifetime(None).build(Handles).ok()
     });
-    pool.ok_or_else(|| Error::Outage("The pool of Redis connections could not start its thread".into()))
+    pool.ok_or_else(|| {
+        Error::from(RedisOutage::Client("The pool of Redis connections could not start its thread".into()))
+    })
 }

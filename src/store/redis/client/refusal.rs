@@ -3,7 +3,7 @@
 use redis::ServerError;
 
 use crate::dsn::Address;
-use crate::error::{Error, quoted};
+use crate::error::{Error, RedisOutage, quoted};
 
 #[derive(Debug, PartialEq)]
 pub enum Refusal {
@@ -73,7 +73,7 @@ impl Refusal {
         let answer = format!("Redis at {from} answered {}", quoted(format!("{} {details}", error.code())));
         match self {
             Self::Mistake(advice) => Error::Configuration(format!("{answer}; {advice}")),
-            _ => Error::Outage(answer),
+            _ => Error::from(RedisOutage::Client(answer)),
         }
     }
 
@@ -85,10 +85,10 @@ impl Refusal {
             Self::Mistake(advice) => mistake(advice),
             _ if details.contains("without any password") => mistake("it has no password, so give none"),
             _ if details.contains("password") => mistake(PASSWORD),
-            _ if details.contains("max number of clients") => {
-                Error::Outage(format!("Redis at {from} has reached its max number of clients"))
-            }
-            _ => Error::Outage(format!("Redis at {from} cannot take a login now")),
+            _ if details.contains("max number of clients") => Error::from(RedisOutage::Client(format!(
+                "Redis at {from} has reached its max number of clients"
+            ))),
+            _ => Error::from(RedisOutage::Client(format!("Redis at {from} cannot take a login now"))),
         }
     }
 }

@@ -12,7 +12,7 @@ use super::refusal::{Refusal, USE_CLUSTER};
 use super::routes::Routes;
 use super::{Call, Deadline, Host, Script, reply, socket};
 use crate::dsn::{Address, Topology};
-use crate::error::{Error, Result};
+use crate::error::{Error, RedisOutage, Result};
 use crate::time::{MILLISECOND, Micros, uptime};
 
 /// Enough for a redirection and then a missing script. Further rounds wait for the Cluster to settle.
@@ -103,7 +103,7 @@ impl<'a> Run<'a> {
             if pass.is_none() {
                 let message =
                     ["Redis at ", &routes.name, " is not asked, since its last calls failed"].concat();
-                task.answer = Some(Err(Error::Outage(message)));
+                task.answer = Some(Err(Error::from(RedisOutage::Client(message))));
             }
             any_left |= pass.is_some();
         }
@@ -163,9 +163,10 @@ impl<'a> Run<'a> {
         self.each_open_task(|run, task| match run.tasks[task].node {
             Some(node) if legs.iter().any(|leg| leg.node == node) => {}
             Some(node) => legs.push(Leg::new(node)),
-            None => {
-                run.reroute(task, Error::Outage(format!("No node of {} serves this key", run.routes.name)))
-            }
+            None => run.reroute(
+                task,
+                Error::from(RedisOutage::Client(format!("No node of {} serves this key", run.routes.name))),
+            ),
         });
         legs.retain(|leg| {
             let Routes { nodes, dialer, .. } = &mut *self.routes;
@@ -311,7 +312,10 @@ impl<'a> Run<'a> {
     }
 
     fn give_up(&mut self, is_servers_fault: bool) {
-        let error = Error::Outage(format!("Redis at {} did not take the call in time", self.routes.name));
+        let error = Error::from(RedisOutage::Client(format!(
+            "Redis at {} did not take the call in time",
+            self.routes.name
+        )));
         self.each_open_task(|run, task| {
             if is_servers_fault || run.tasks[task].was_rerouted {
                 return run.fail(task, error.clone());

@@ -28,7 +28,7 @@ pub struct Breakers {
 
 #[derive(Default)]
 #[repr(C)]
-pub(super) struct Breaker {
+pub struct Breaker {
     /// [`CLOSED`], [`DOUBTED`], or the time of the next probe.
     state: AtomicI64,
     /// Not 0 while the log's last word is that an outage started.
@@ -38,7 +38,7 @@ pub(super) struct Breaker {
 
 /// Why a call may go to the server.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Pass {
+pub enum Pass {
     Closed,
     Doubted,
     Probe,
@@ -56,20 +56,20 @@ impl Default for Breakers {
 }
 
 impl Breakers {
-    pub(super) fn get(&self, index: usize) -> &Breaker {
+    pub fn get(&self, index: usize) -> &Breaker {
         &self.breakers[index % BREAKERS]
     }
 
     /// Routes and connections last known good before this time may lead to a server that was replaced.
-    pub(super) fn changed_at(&self, now: Micros) -> Micros {
+    pub fn changed_at(&self, now: Micros) -> Micros {
         Some(self.changed_at.load(Relaxed)).filter(|&time| time <= now).unwrap_or(0)
     }
 
-    pub(super) fn announce_change(&self, time: Micros) {
+    pub fn announce_change(&self, time: Micros) {
         self.changed_at.store(time, Relaxed);
     }
 
-    pub(super) fn announce_primaries(&self, fingerprint: u64, time: Micros) {
+    pub fn announce_primaries(&self, fingerprint: u64, time: Micros) {
         if ![0, fingerprint].contains(&self.primaries.swap(fingerprint, Relaxed)) {
             self.announce_change(time);
         }
@@ -77,7 +77,7 @@ impl Breakers {
 
     /// True for one call a second. A replaced master takes writes until Sentinel reaches it, which takes
     /// ten seconds or, across a partition, for ever.
-    pub(super) fn claim_sentinel_check(&self, now: Micros) -> bool {
+    pub fn claim_sentinel_check(&self, now: Micros) -> bool {
         claim(&self.sentinels_asked_at, SENTINEL_CHECK_SPACING, now)
     }
 }

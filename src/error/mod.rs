@@ -1,5 +1,11 @@
 //! What can go wrong, sorted by what the caller should do about it.
 
+mod memory;
+mod redis;
+
+pub use self::memory::MemoryOutage;
+pub use self::redis::RedisOutage;
+
 /// No message holds a password, and users' text in one has passed through [`quoted`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -10,8 +16,21 @@ pub enum Error {
     #[error("{0}")]
     Configuration(String),
     /// The store did not answer, so `on_failure` decides.
-    #[error("{0}")]
-    Outage(String),
+    #[error(transparent)]
+    Outage(#[from] Outage),
+}
+
+/// Why a store did not answer.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Outage {
+    #[error(transparent)]
+    Redis(#[from] RedisOutage),
+    #[error(transparent)]
+    Memory(#[from] MemoryOutage),
+    #[error("the system gave no random bytes: {0}")]
+    NoRandomness(rustix::io::Errno),
+    #[error("the wait was interrupted")]
+    Interrupted,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

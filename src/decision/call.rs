@@ -3,12 +3,12 @@
 use smallvec::SmallVec;
 
 use crate::algorithm::{MAX_USAGE, Reading, can_ever_fit};
-use crate::limit::{Limit, Rule};
+use crate::limit::{Limit, Policy};
 use crate::time::Micros;
 
 /// One key's part in a call.
 #[derive(Clone, Copy)]
-pub struct Ask<'a> {
+pub struct Hit<'a> {
     pub key: &'a [u8],
     pub limit: &'a Limit,
     /// Negative only to give usage back.
@@ -17,24 +17,24 @@ pub struct Ask<'a> {
     pub refunding: &'a [Reading],
 }
 
-impl<'a> Ask<'a> {
+impl<'a> Hit<'a> {
     #[inline]
     pub fn new(key: &'a [u8], limit: &'a Limit, cost: i64) -> Self {
         Self { key, limit, cost: cost.clamp(-MAX_USAGE, MAX_USAGE), refunding: &[] }
     }
 
-    /// Corrects by `amount` this ask's charge, which left those readings.
+    /// Corrects by `amount` this hit's charge, which left those readings.
     pub fn corrected(&self, amount: i64, charge: &'a [Reading]) -> Self {
         Self { refunding: charge, ..Self::new(self.key, self.limit, amount) }
     }
 }
 
-/// Each counter of a call, in the order of its readings, with the index of its ask.
+/// Each counter of a call, in the order of its readings, with the index of its hit.
 #[inline]
-pub fn counters<'a>(asks: &'a [Ask<'a>]) -> impl Iterator<Item = (usize, &'a Ask<'a>, &'a Rule)> {
-    asks.iter()
+pub fn counters<'a>(hits: &'a [Hit<'a>]) -> impl Iterator<Item = (usize, &'a Hit<'a>, &'a Policy)> {
+    hits.iter()
         .enumerate()
-        .flat_map(|(index, ask)| ask.limit.rules().iter().map(move |rule| (index, ask, rule)))
+        .flat_map(|(index, hit)| hit.limit.policies().iter().map(move |policy| (index, hit, policy)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,11 +83,11 @@ pub struct Outcome {
     pub admitted: bool,
     /// A full table dropped a live counter to make room.
     pub evicted: bool,
-    /// The asks, as bits, that the host's own counters decided in an outage.
+    /// The hits, as bits, that the host's own counters decided in an outage.
     pub local: u32,
-    /// The asks, as bits, that no counter decided. Their readings are blank.
+    /// The hits, as bits, that no counter decided. Their readings are blank.
     pub unanswered: u32,
-    /// One for each of [`counters`], after any charge. A rule that follows another is read before it.
+    /// One for each of [`counters`], after any charge. A policy that follows another is read before it.
     pub readings: SmallVec<[Reading; 1]>,
 }
 
@@ -98,9 +98,9 @@ impl Outcome {
     }
 
     /// The verdict on a call that no counter could decide.
-    pub fn unanswered(asks: &[Ask], now: Micros, admitted: bool) -> Self {
-        let readings = counters(asks).map(|(_, _, rule)| Reading::unused(rule, now)).collect();
-        Self { admitted, unanswered: every(asks), ..Self::of(readings) }
+    pub fn unanswered(hits: &[Hit], now: Micros, admitted: bool) -> Self {
+        let readings = counters(hits).map(|(_, _, policy)| Reading::unused(policy, now)).collect();
+        Self { admitted, unanswered: every(hits), ..Self::of(readings) }
     }
 
     #[inline]
@@ -108,23 +108,23 @@ impl Outcome {
         self.evicted || self.local | self.unanswered != 0
     }
 
-    /// The readings of each ask in turn.
-    pub fn by_ask<'a>(&'a self, asks: &'a [Ask<'a>]) -> impl Iterator<Item = (&'a Ask<'a>, &'a [Reading])> {
+    /// The readings of each hit in turn.
+    pub fn by_hit<'a>(&'a self, hits: &'a [Hit<'a>]) -> impl Iterator<Item = (&'a Hit<'a>, &'a [Reading])> {
         let mut rest = &self.readings[..];
-        asks.iter().map(move |ask| {
+        hits.iter().map(move |hit| {
             let own;
-            (own, rest) = rest.split_at(ask.limit.rules().len());
-            (ask, own)
+            (own, rest) = rest.split_at(hit.limit.policies().len());
+            (hit, own)
         })
     }
 }
 
 /// Whether any wait could admit the call, which takes no store to know.
-pub fn could_fit(asks: &[Ask]) -> bool {
-    counters(asks).all(|(_, ask, rule)| can_ever_fit(rule, ask.cost))
+pub fn could_fit(hits: &[Hit]) -> bool {
+    counters(hits).all(|(_, hit, policy)| can_ever_fit(policy, hit.cost))
 }
 
-/// A bit for each ask.
-pub fn every(asks: &[Ask]) -> u32 {
-    ((1u64 << asks.len()) - 1) as u32
+/// A bit for each hit.
+pub fn every(hits: &[Hit]) -> u32 {
+    ((1u64 << hits.len()) - 1) as u32
 }

@@ -60,7 +60,7 @@ test-newest-php: packages-test
 	scripts/phpunit
 
 bench: packages-test build
-	LIBRARIES=$$(scripts/libraries) scripts/php tests/bench/run.php $(ARGS)
+	LIBRARIES=$$(scripts/libraries) scripts/php benches/run.php $(ARGS)
 
 packages-%:
 	@scripts/system-packages $*

@@ -2,7 +2,7 @@
 
 declare(strict_types=1);
 
-require_once __DIR__ . '/../../php/dev/autoload.php';
+require_once __DIR__ . '/../php/dev/autoload.php';
 
 spl_autoload_register(static function (string $class): void {
     $prefix = 'RateLimiter\\Bench\\';

@@ -10,7 +10,7 @@ use Illuminate\Http\Request;
 use RateLimiter\Bench\LaravelRoute;
 use RateLimiter\Tests\Laravel\App;
 
-require __DIR__ . '/../../../php/dev/autoload.php';
+require __DIR__ . '/../../php/dev/autoload.php';
 
 // Debian's autoloader brings Laravel's helper functions. The map then spares each class its long search.
 class_exists(Application::class);

@@ -45,7 +45,7 @@ foreach ($names as $name) {
     echo Report\Terminal::row($name, $results[$name]);
 }
 if (!$wanted) {
-    (new Report\Page(dirname(__DIR__, 2) . '/docs'))->write($results, $machine);
+    (new Report\Page(dirname(__DIR__) . '/docs'))->write($results, $machine);
     $seconds = time() - $_SERVER['REQUEST_TIME'];
     echo "\nWrote docs/performance.md and docs/performance.svg after $seconds s.\n";
 }

@@ -13,21 +13,14 @@ final class Catalogue
     private const SUITES = [
         Suite\SharedMemory::class,
         Suite\Redis::class,
-        Suite\Fpm::class,
         Suite\Middleware::class,
         Suite\Laravel::class,
         Suite\Symfony::class,
-        Suite\Distance::class,
-        Suite\Keys::class,
-        Suite\Limits::class,
         Suite\Processes::class,
-        Suite\Shards::class,
-        Suite\Verbs::class,
-        Suite\Setup::class,
     ];
     private const INI = [
         'apc.enable_cli' => '1',
-        'apc.shm_size' => '384M',
+        'apc.entries_hint' => '8192',
         'opcache.enable_cli' => '1',
         'opcache.file_update_protection' => '0',
         'memory_limit' => '-1',
@@ -38,40 +31,34 @@ final class Catalogue
     {
     }
 
-    /** @return list<string> */
-    public function names(): array
+    /** @return array<string, Row> by name */
+    public function rows(): array
     {
-        return array_keys($this->rows());
+        $rowsOf = fn ($suite) => iterator_to_array((new $suite($this->contest, $this->cores))->rows());
+
+        return array_merge(...array_map($rowsOf, self::SUITES));
     }
 
-    public function measure(string $name): Result
+    /** @return list<Series> */
+    public function measure(string $name): array
     {
         // With a root of its own, the child removes its files when it ends.
         $wrapper = ['env', '-u', 'RATELIMITER_TEST_DIR', 'TMPDIR=' . TempDir::root()];
         $code = 'require $autoload; return unserialize($catalogue)->measureHere($name);';
         $variables = ['autoload' => __DIR__ . '/autoload.php', 'catalogue' => serialize($this), 'name' => $name];
-        // APCu's table does not grow, so it is sized for the row's keys.
-        $ini = self::INI + ['apc.entries_hint' => (string) max(8192, sscanf($name, 'keys/%d')[0])];
         $hour = intdiv(time(), Algorithm::PERIOD);
         try {
-            return (new Script($code, $variables, $ini, $wrapper))->result(600);
+            return (new Script($code, $variables, self::INI, $wrapper))->result(600);
         } catch (\RuntimeException $error) {
             // Answers are checked as if no window ends during a row, and windows end on the hour.
             return intdiv(time(), Algorithm::PERIOD) === $hour ? throw $error : $this->measure($name);
         }
     }
 
-    public function measureHere(string $name): Result
+    public function measureHere(string $name): array
     {
         $this->cores->pin(getmypid(), $this->cores->home);
 
-        return $this->rows()[$name]();
-    }
-
-    private function rows(): array
-    {
-        $rowsOf = fn ($suite) => iterator_to_array((new $suite($this->contest, $this->cores))->rows());
-
-        return array_merge(...array_map($rowsOf, self::SUITES));
+        return ($this->rows()[$name]->measure)();
     }
 }

@@ -20,11 +20,33 @@ final class Contest
      */
     public function run(\Closure $sides, Workload $work, bool $sameTimes = true): array
     {
-        self::compareAnswers($sides(self::SMALL_LIMIT), $sameTimes);
+        self::compareAnswers($sides, $sameTimes);
 
         return $this->interleave($sides($work->limit), function (Side $side, Series $series) use ($work) {
             $sample = self::round($side, $work);
-            $series->bytes ??= $side->bytes ? ($side->bytes)(count($work->distinct)) : null;
+            $series->bytes ??= $side->bytesPerKey(count($work->distinct));
+
+            return $sample;
+        });
+    }
+
+    /**
+     * Times a call of ours that has no peer.
+     *
+     * @param \Closure $prepare readies the store before each round, and gives the arguments
+     * @param \Closure $call is timed on each argument, and says whether its answer was right
+     * @return list<Series>
+     */
+    public function alone(Store $store, \Closure $prepare, \Closure $call): array
+    {
+        $side = (object) ['name' => Ours::NAME, 'role' => Role::Ours];
+
+        return $this->interleave([$side], function () use ($store, $prepare, $call): Sample {
+            $arguments = $prepare();
+            $meter = new Meter($store->server);
+            $answers = array_map($call, $arguments);
+            $sample = $meter->stop(count($arguments));
+            WrongAnswer::unless(count($arguments), count(array_filter($answers)), 'Counting the right answers');
 
             return $sample;
         });
@@ -34,7 +56,7 @@ final class Contest
      * The first round warms up and is dropped. Each round starts with another side.
      *
      * @param list<object> $sides each with a `name` and a `role`
-     * @param \Closure $round takes a side, its Series and the round's number, and gives a Sample
+     * @param \Closure $round takes a side and its Series, and gives a Sample
      * @return list<Series>
      */
     public function interleave(array $sides, \Closure $round): array
@@ -43,7 +65,7 @@ final class Contest
         for ($number = 0; $number <= $this->rounds; $number++) {
             foreach (array_keys($sides) as $turn) {
                 $index = ($number + $turn) % count($sides);
-                $sample = $round($sides[$index], $series[$index], $number);
+                $sample = $round($sides[$index], $series[$index]);
                 if ($number > 0) {
                     $series[$index]->samples[] = $sample;
                 }
@@ -56,12 +78,6 @@ final class Contest
         }
 
         return $series;
-    }
-
-    /** For rows whose rounds are long. */
-    public function shorter(): self
-    {
-        return new self(intdiv($this->rounds, 6) * 2 + 1);
     }
 
     /** For rows that measure a small difference between large times. */
@@ -77,7 +93,7 @@ final class Contest
             ($side->run)($work->before);
         }
         $allowed = 0;
-        $meter = new Meter($side->servers);
+        $meter = new Meter($side->server);
         for ($pass = 0; $pass < $side->passes; $pass++) {
             [$count, $last] = ($side->run)($work->timed);
             $allowed += $count;
@@ -86,17 +102,17 @@ final class Contest
         if ($last !== null) {
             [$rightAllowed, $rightRemaining] = $work->expected($side->passes);
             WrongAnswer::unless($rightAllowed, $allowed, "$side->name, for the hits allowed,");
-            self::checkRemaining($side, $rightRemaining, $side->fieldsOf($last));
+            WrongAnswer::unless($rightRemaining, $side->fieldsOf($last)['remaining'], "$side->name, for remaining,");
         }
 
         return $sample;
     }
 
     /** Takes one key past a small limit on each side, and compares every field of every answer. */
-    private static function compareAnswers(array $sides, bool $sameTimes): void
+    public static function compareAnswers(\Closure $sides, bool $sameTimes = true): void
     {
         $ours = [];
-        foreach ($sides as $side) {
+        foreach ($sides(self::SMALL_LIMIT) as $side) {
             if ($side->role === Role::Reference || $side->role === Role::Baseline) {
                 continue;
             }
@@ -106,7 +122,7 @@ final class Contest
                 $ours[$hit] ??= $fields;
                 $what = "$side->name, hit $hit,";
                 WrongAnswer::unless($hit <= self::SMALL_LIMIT, $fields['allowed'], $what);
-                self::checkRemaining($side, max(0, self::SMALL_LIMIT - $hit), $fields);
+                WrongAnswer::unless(max(0, self::SMALL_LIMIT - $hit), $fields['remaining'], "$what for remaining");
                 WrongAnswer::unless($fields['allowed'], $fields['retryAfter'] === null, "$what for no retryAfter");
                 foreach ($sameTimes ? ['reset', 'retryAfter'] : [] as $time) {
                     // The sides run a moment apart.
@@ -116,13 +132,6 @@ final class Contest
                 }
             }
             ($side->clear)(['user:1']);
-        }
-    }
-
-    private static function checkRemaining(Side $side, int $right, array $fields): void
-    {
-        if (!in_array($right - $fields['remaining'], range(0, $side->slack), true)) {
-            WrongAnswer::unless($right, $fields['remaining'], "$side->name, for remaining,");
         }
     }
 }

@@ -24,37 +24,6 @@ final class Ours
         }, $options);
     }
 
-    public static function reserve(Store $store, string $limit): Side
-    {
-        $limiter = $store->limiter();
-
-        return self::side($store, $limit, static function (array $keys) use ($limiter, $limit): array {
-            $allowed = 0;
-            foreach ($keys as $key) {
-                $decision = $limiter->reserve($key, $limit, 1e6);
-                $allowed += (int) $decision->allowed;
-            }
-
-            return [$allowed, $decision];
-        });
-    }
-
-    /** A new object for each decision, as each request makes. */
-    public static function constructing(Store $store, string $limit): Side
-    {
-        $dsn = $store->dsn;
-
-        return self::side($store, $limit, static function (array $keys) use ($dsn, $limit): array {
-            $allowed = 0;
-            foreach ($keys as $key) {
-                $decision = (new \RateLimiter($dsn))->consume($key, $limit);
-                $allowed += (int) $decision->allowed;
-            }
-
-            return [$allowed, $decision];
-        });
-    }
-
     public static function each(Store $store, string $limit, int $batch): Side
     {
         $limiter = $store->limiter();
@@ -71,14 +40,14 @@ final class Ours
         });
     }
 
-    public static function side(Store $store, string $limit, \Closure $run, array $options = []): Side
+    private static function side(Store $store, string $limit, \Closure $run, array $options = []): Side
     {
         $limiter = $store->limiter($options);
 
         $clear = static function (array $keys) use ($store, $limiter, $limit): void {
             $store->flush();
             // On Redis a reset also drops this host's lease and cached denial, which only a hot key has.
-            foreach ($store->servers ? array_slice($keys, 0, 16) : $keys as $key) {
+            foreach ($store->server ? array_slice($keys, 0, 16) : $keys as $key) {
                 $limiter->reset($key, $limit);
             }
         };

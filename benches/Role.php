@@ -7,7 +7,7 @@ namespace RateLimiter\Bench;
 enum Role
 {
     case Ours;
-    /** The fastest peer of a row is the one that the ratio is taken against. */
+    /** The peer that costs least is the one that the ratio is taken against. */
     case Peer;
     /** Shown for scale. No ratio is taken against it. */
     case Reference;

@@ -7,7 +7,6 @@ namespace RateLimiter\Bench;
 /** One round of one side, for each operation. Times are nanoseconds. */
 final class Sample
 {
-    /** @param ?float $redisCpu of the busiest server */
     public function __construct(
         public readonly float $time,
         public readonly ?float $trips = null,

@@ -22,14 +22,23 @@ final class Series
         return min(array_column($this->samples, 'time')) - $this->baseline?->best();
     }
 
-    /** @param string $field of a Sample */
-    public function median(string $field = 'time'): ?float
+    /** Null for what was not measured. */
+    public function median(Figure $figure): ?float
+    {
+        return match ($figure) {
+            Figure::Time => $this->medianOf('time') - $this->baseline?->medianOf('time'),
+            Figure::Trips => $this->medianOf('trips'),
+            Figure::RedisCpu => $this->medianOf('redisCpu'),
+            Figure::Bytes => $this->bytes,
+        };
+    }
+
+    private function medianOf(string $field): ?float
     {
         $values = array_column($this->samples, $field);
         sort($values);
         $last = count($values) - 1;
-        $baseline = $field === 'time' ? $this->baseline?->median() : 0;
 
-        return $values[0] === null ? null : ($values[intdiv($last, 2)] + $values[intdiv($last + 1, 2)]) / 2 - $baseline;
+        return $values[0] === null ? null : ($values[intdiv($last, 2)] + $values[intdiv($last + 1, 2)]) / 2;
     }
 }

@@ -4,6 +4,8 @@ declare(strict_types=1);
 
 namespace RateLimiter\Bench;
 
+use RateLimiter\Tests\Support\RedisServer;
+
 /** A side of a row that goes through nginx and FPM. */
 final class Served
 {
@@ -11,15 +13,15 @@ final class Served
 
     /**
      * @param string $id tells the front controller which side to run
-     * @param string $setting what it needs for that, such as a DSN
-     * @param list<\RateLimiter\Tests\Support\RedisServer> $servers whose work is counted
+     * @param string $setting the file that holds what it needs for that
+     * @param ?RedisServer $server whose work is counted
      */
     public function __construct(
         public readonly string $name,
         public readonly Role $role,
         public readonly string $id,
         public readonly string $setting,
-        public readonly array $servers = [],
+        public readonly ?RedisServer $server = null,
     ) {
     }
 

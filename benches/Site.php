@@ -21,7 +21,8 @@ final class Site
             'opcache.enable' => '1',
             'opcache.validate_timestamps' => '0',
             'opcache.file_update_protection' => '0',
-            Peer\Phpredis::LIVENESS => '0',
+            // By default `pconnect` spends a round trip on an ECHO.
+            'redis.pconnect.echo_check_liveness' => '0',
         ]);
         $this->nginx = new Nginx($frontController, [$pool], 'access_log off; keepalive_requests 100000000;');
         $connect = fn () => stream_socket_client("tcp://127.0.0.1:{$this->nginx->port}");
@@ -31,7 +32,7 @@ final class Site
     /** @param array<int, int> $expected how often each status must come back, lowest first */
     public function time(Served $side, array $clients, array $expected): Sample
     {
-        $meter = new Meter($side->servers);
+        $meter = new Meter($side->server);
         $statuses = $this->send($side, $clients);
         $sample = $meter->stop(count($clients));
         WrongAnswer::unless($expected, $statuses, "$side->name, for the statuses,");
@@ -44,7 +45,7 @@ final class Site
      *
      * @return array<int, int> how often each status came back
      */
-    public function send(Served $side, array $clients): array
+    private function send(Served $side, array $clients): array
     {
         $head = "GET / HTTP/1.1\r\nHost: localhost\r\nX-Side: $side->id\r\nX-Setting: $side->setting\r\nX-Client: ";
         $statuses = [];

@@ -2,7 +2,7 @@
 
 /**
  * Usage: run.php [--rounds=N] [--list] [ROW...]
- * Measures the rows whose names contain one of the ROWs. With none it measures all, and rewrites the page in docs/.
+ * Measures the rows whose names contain one of the ROWs. With none it measures all, and rewrites the tables in docs/.
  */
 
 declare(strict_types=1);
@@ -21,31 +21,32 @@ $wanted = array_slice($argv, $firstName);
 $rounds = (int) ($options['rounds'] ?? 15);
 $cores = new Cores();
 $catalogue = new Catalogue(new Contest($rounds), $cores);
-$names = array_filter(
-    $catalogue->names(),
+$rows = array_filter(
+    $catalogue->rows(),
     fn ($name) => !$wanted || array_filter($wanted, fn ($part) => str_contains($name, $part)),
+    ARRAY_FILTER_USE_KEY,
 );
 
 // getopt passes over an option that it does not know.
 $unknown = preg_grep('/^-(?!-(list|rounds=\d+)$)/', array_slice($argv, 1));
-if (!$names || $rounds < 1 || $unknown) {
+if (!$rows || $rounds < 1 || $unknown) {
     fwrite(STDERR, "Usage: run.php [--rounds=N] [--list] [ROW...], where a ROW is part of a name from --list\n");
     exit(2);
 }
 if (isset($options['list'])) {
-    exit(implode("\n", $names) . "\n");
+    exit(implode("\n", array_keys($rows)) . "\n");
 }
 
 $machine = Report\Machine::describe($cores, $rounds);
 $cores->pin(getmypid(), $cores->other);
 echo Report\Terminal::heading();
 $results = [];
-foreach ($names as $name) {
-    $results[$name] = $catalogue->measure($name);
+foreach ($rows as $name => $row) {
+    $results[$name] = new Result($row, $catalogue->measure($name));
     echo Report\Terminal::row($name, $results[$name]);
 }
 if (!$wanted) {
-    (new Report\Page(dirname(__DIR__) . '/docs'))->write($results, $machine);
+    (new Report\Pages($results, $machine))->write(dirname(__DIR__));
     $seconds = time() - $_SERVER['REQUEST_TIME'];
-    echo "\nWrote docs/performance.md and docs/performance.svg after $seconds s.\n";
+    echo "\nWrote " . implode(' and ', Report\Pages::FILES) . " after $seconds s.\n";
 }

@@ -17,14 +17,7 @@ final class ApcuCounter
 
     public static function side(int $limit): Side
     {
-        return self::sideOnApcu('APCu counter', Loop::over(new self($limit)));
-    }
-
-    public static function sideOnApcu(string $name, \Closure $run): Side
-    {
-        $bytes = fn (int $keys) => apcu_cache_info(true)['mem_size'] / $keys;
-
-        return new Side($name, Role::Peer, $run, fn () => apcu_clear_cache(), bytes: $bytes);
+        return new Side('APCu counter', Role::Peer, Loop::over(new self($limit)), fn () => apcu_clear_cache());
     }
 
     public function consume(string $key): array

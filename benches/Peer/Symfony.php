@@ -7,11 +7,9 @@ namespace RateLimiter\Bench\Peer;
 use RateLimiter\Bench\Role;
 use RateLimiter\Bench\Side;
 use RateLimiter\Bench\Store;
-use RateLimiter\Tests\Support\TempDir;
 use Symfony\Component\Cache\Adapter\ApcuAdapter;
 use Symfony\Component\Cache\Adapter\RedisAdapter;
 use Symfony\Component\Lock\LockFactory;
-use Symfony\Component\Lock\Store\FlockStore;
 use Symfony\Component\Lock\Store\RedisStore;
 use Symfony\Component\RateLimiter\RateLimit;
 use Symfony\Component\RateLimiter\RateLimiterFactory;
@@ -22,23 +20,20 @@ final class Symfony
 {
     public static function config(string $policy, int $limit): array
     {
-        return ['id' => 'api', 'policy' => $policy, 'limit' => $limit] + (
-            $policy === 'token_bucket' ? ['rate' => ['interval' => '30 seconds']] : ['interval' => '1 hour']
-        );
+        return ['id' => 'api', 'policy' => $policy, 'limit' => $limit, 'interval' => '1 hour'];
     }
 
-    public static function onApcu(array $config, bool $locked): Side
+    public static function onApcu(array $config): Side
     {
-        $locks = $locked ? new LockFactory(new FlockStore(TempDir::create())) : null;
-        $factory = new RateLimiterFactory($config, new CacheStorage(new ApcuAdapter()), $locks);
+        $run = self::loop(new RateLimiterFactory($config, new CacheStorage(new ApcuAdapter())));
+        $clear = fn () => apcu_clear_cache();
 
-        return ApcuCounter::sideOnApcu('Symfony on APCu, ' . ($locked ? 'flock' : 'no lock'), self::loop($factory))
-            ->with(fields: self::fields(...));
+        return new Side('Symfony on APCu, no lock', Role::Peer, $run, $clear, fields: self::fields(...));
     }
 
     public static function onRedis(Store $store, array $config, bool $locked): Side
     {
-        $redis = LuaLimiter::connect($store->port);
+        $redis = LuaLimiter::connect($store->server->port);
         $locks = $locked ? new LockFactory(new RedisStore($redis)) : null;
         $factory = new RateLimiterFactory($config, new CacheStorage(new RedisAdapter($redis)), $locks);
 

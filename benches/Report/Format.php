@@ -4,16 +4,31 @@ declare(strict_types=1);
 
 namespace RateLimiter\Bench\Report;
 
+use RateLimiter\Bench\Figure;
 use RateLimiter\Bench\Result;
 use RateLimiter\Bench\Series;
 
 /** Figures as text. What was not measured is empty. */
 final class Format
 {
-    public static function time(?float $nanoseconds): string
+    /** @return list<string> one for each figure */
+    public static function cells(Series $series): array
+    {
+        return array_map(fn ($figure) => self::figure($figure, $series->median($figure)), Figure::cases());
+    }
+
+    public static function figure(Figure $figure, ?float $value): string
+    {
+        return $value === null ? '' : match ($figure) {
+            Figure::Time, Figure::RedisCpu => self::time($value),
+            Figure::Trips => self::trips($value),
+            Figure::Bytes => number_format($value),
+        };
+    }
+
+    public static function time(float $nanoseconds): string
     {
         return match (true) {
-            $nanoseconds === null => '',
             abs($nanoseconds) < 999.5 => self::number($nanoseconds) . ' ns',
             abs($nanoseconds) < 999_500 => self::number($nanoseconds / 1e3) . ' µs',
             default => self::number($nanoseconds / 1e6) . ' ms',
@@ -33,37 +48,17 @@ final class Format
 
     public static function target(Result $result): string
     {
-        return $result->target === null ? '' : "{$result->target}×" . ($result->ofMemory ? ', no more CPU' : '');
+        $target = $result->row->target;
+
+        return $target === null ? '' : "{$target}×, " . ($result->ratio() >= $target ? 'met' : 'missed');
     }
 
-    public static function verdict(Result $result): string
-    {
-        return match ($result->isMet()) {
-            null => '',
-            true => 'met',
-            false => 'missed',
-        };
-    }
-
-    public static function trips(?float $trips): string
+    private static function trips(float $trips): string
     {
         return match (true) {
-            $trips === null => '',
             $trips > 0 && $trips < 0.001 => '< 0.001',
             default => (string) round($trips, $trips < 0.1 ? 3 : 2),
         };
-    }
-
-    /** @return list<string> best, median, round trips, Redis CPU and bytes */
-    public static function cells(Series $series): array
-    {
-        return [
-            self::time($series->best()),
-            self::time($series->median()),
-            self::trips($series->median('trips')),
-            self::time($series->median('redisCpu')),
-            $series->bytes === null ? '' : number_format($series->bytes),
-        ];
     }
 
     private static function number(float $value): string

@@ -28,7 +28,7 @@ final class Machine
                 'Laravel ' . \Illuminate\Foundation\Application::VERSION,
                 'Symfony ' . \Symfony\Component\HttpKernel\Kernel::VERSION,
             ]),
-            'Rounds' => "$rounds; about twice that for added costs, and a third for growth and verbs",
+            'Rounds' => "$rounds, and about twice that for added costs",
             'Load average at the start' => number_format(sys_getloadavg()[0], 1),
         ];
     }

@@ -4,74 +4,86 @@ declare(strict_types=1);
 
 namespace RateLimiter\Bench\Report;
 
+use RateLimiter\Bench\Figure;
 use RateLimiter\Bench\Result;
 use RateLimiter\Bench\Role;
 
-/** Results as Markdown. Each method takes a list of them. */
+/** Results as Markdown. */
 final class Tables
 {
-    /** One line for each row: ours against its fastest peer. */
-    public static function ratios(array $results): string
+    /** @param array<Result> $results */
+    public static function costs(array $results): string
     {
-        $hasTargets = array_filter(array_column($results, 'target')) !== [];
-        $lines = array_map(function (Result $result) use ($hasTargets) {
-            $figure = fn ($series) => $result->ofMemory
-                ? number_format($series->bytes) . ' bytes, ' . Format::time($series->median('redisCpu'))
-                : Format::time($series->median());
-            $verdict = $result->isMet() === false ? '**missed**' : Format::verdict($result);
+        $lines = array_map(fn ($result) => [$result->row->title, ...Format::cells($result->ours())], $results);
 
-            return [
-                $result->title,
-                $result->peer()->name,
-                $figure($result->peer()),
-                $figure($result->ours()),
-                Format::ratio($result->ratio()),
-                ...($hasTargets ? [Format::target($result), $verdict] : []),
-            ];
-        }, $results);
-        $heading = ['Work', 'Fastest peer', 'Peer', 'Ours', 'Ratio', ...($hasTargets ? ['Target', 'Result'] : [])];
-
-        return self::table($heading, $lines, 2);
+        return self::table(['Work', ...array_column(Figure::cases(), 'value')], $lines, 1);
     }
 
-    /** One line for each side of each row. */
-    public static function sides(array $results, string $subject = 'Work'): string
+    /** @param array<Result> $results of which those are listed where a peer costs less */
+    public static function behind(array $results): string
     {
         $lines = [];
         foreach ($results as $result) {
-            foreach ($result->series as $index => $series) {
-                $name = $series->name . ($series->role === Role::Baseline ? ', in all' : '');
-                $lines[] = [$index === 0 ? $result->title : '', $name, ...Format::cells($series)];
+            $gap = $result->peer() ? $result->cost($result->ours()) - $result->cost($result->peer()) : 0;
+            if ($gap > 0) {
+                $figure = $result->row->compared;
+                $lines[] = [$result->row->title, $result->peer()->name, $figure->value, Format::figure($figure, $gap)];
             }
         }
 
-        return self::table([$subject, 'Side', 'Best', 'Median', 'Round trips', 'Redis CPU', 'Bytes a key'], $lines, 2);
+        return $lines
+            ? self::table(['Work', 'Peer', 'In', 'Behind by'], $lines, 3)
+            : "No row was behind its peer in this run.\n";
     }
 
-    /** One line for each row, and a column for each side with its median and best. One on Redis also has its CPU. */
-    public static function columns(array $results, string $subject): string
+    /** @param array<Result> $results */
+    public static function ratios(array $results): string
     {
-        $heading = [$subject];
-        foreach ($results[0]->series as $series) {
-            array_push($heading, $series->name, ...($series->median('redisCpu') === null ? [] : ['Redis CPU']));
-        }
-        $lines = array_map(fn (Result $result) => array_merge([$result->title], ...array_map(
-            fn ($series) => array_filter([
-                Format::time($series->median()) . ' (' . Format::time($series->best()) . ')',
-                Format::time($series->median('redisCpu')),
-            ]),
-            $result->series,
-        )), $results);
+        $lines = array_map(fn (Result $result) => [
+            $result->row->title,
+            $result->peer()->name,
+            $result->row->compared->value,
+            Format::ratio($result->ratio()),
+            Format::target($result),
+        ], array_filter($results, fn ($result) => $result->peer()));
 
-        return self::table($heading, $lines, 1);
+        return self::table(['Work', 'Best peer', 'In', 'Ratio', 'Target'], $lines, 3);
     }
 
-    /** @param int $textColumns the others are figures, set to the right */
-    public static function table(array $heading, array $lines, int $textColumns): string
+    /**
+     * @param array<string, Result> $results by name
+     * @param list<string> $shown the rows whose own figures another table has
+     */
+    public static function sides(array $results, array $shown): string
+    {
+        $lines = [];
+        foreach ($results as $name => $result) {
+            foreach (array_slice($result->series, in_array($name, $shown, true) ? 1 : 0) as $index => $series) {
+                $side = $series->name . ($series->role === Role::Baseline ? ', in all' : '');
+                $lines[] = [$index === 0 ? $result->row->title : '', $side, ...Format::cells($series)];
+            }
+        }
+
+        return self::table(['Work', 'Side', ...array_column(Figure::cases(), 'value')], $lines, 2);
+    }
+
+    /** @param array<string, string> $facts */
+    public static function machine(array $facts): string
+    {
+        return self::table(['This run', ''], array_map(null, array_keys($facts), $facts), 2);
+    }
+
+    /**
+     * A column with nothing in it is left out.
+     *
+     * @param int $textColumns the others are figures, set to the right
+     */
+    private static function table(array $heading, array $lines, int $textColumns): string
     {
         $rule = array_map(fn ($column) => $column < $textColumns ? '---' : '--:', array_keys($heading));
-        $line = fn (array $cells) => '| ' . implode(' | ', $cells) . " |\n";
+        $isUsed = fn (int $column) => implode(array_column($lines, $column)) !== '';
+        $line = fn ($cells) => '| ' . implode(' | ', array_filter($cells, $isUsed, ARRAY_FILTER_USE_KEY)) . " |\n";
 
-        return implode(array_map($line, [$heading, $rule, ...$lines]));
+        return implode(array_map($line, [$heading, $rule, ...array_values($lines)]));
     }
 }

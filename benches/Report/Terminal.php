@@ -4,30 +4,28 @@ declare(strict_types=1);
 
 namespace RateLimiter\Bench\Report;
 
+use RateLimiter\Bench\Figure;
 use RateLimiter\Bench\Result;
 
 final class Terminal
 {
     public static function heading(): string
     {
-        return self::line('', ['best', 'median', 'trips', 'Redis CPU', 'bytes/key']);
+        return self::line('', ['Best time', ...array_column(Figure::cases(), 'value')]);
     }
 
     public static function row(string $name, Result $result): string
     {
-        $target = $result->target === null ? '' : ' (' . Format::target($result) . ' ' . Format::verdict($result) . ')';
-        $lines = array_map(fn ($series) => self::line("  $series->name", Format::cells($series)), $result->series);
+        $heading = ["$name: {$result->row->title}", Format::ratio($result->ratio()), Format::target($result)];
+        $line = fn ($side) => self::line("  $side->name", [Format::time($side->best()), ...Format::cells($side)]);
 
-        $best = $result->bestRatio() === null ? '' : ', at best ' . Format::ratio($result->bestRatio());
-        $heading = rtrim("$name: $result->title  " . Format::ratio($result->ratio()));
-
-        return "$heading$target$best\n" . implode($lines);
+        return implode(' | ', array_filter($heading)) . "\n" . implode(array_map($line, $result->series));
     }
 
     private static function line(string $name, array $cells): string
     {
-        $cells = array_map(fn ($cell) => str_repeat(' ', max(1, 11 - mb_strlen($cell))) . $cell, $cells);
+        $cells = array_map(fn ($cell) => str_repeat(' ', max(1, 13 - mb_strlen($cell))) . $cell, $cells);
 
-        return rtrim(str_pad($name, 52) . implode($cells)) . "\n";
+        return rtrim(str_pad($name, 40) . implode($cells)) . "\n";
     }
 }

@@ -13,8 +13,8 @@ use RateLimiter\Bench\ClassMap;
 use RateLimiter\Bench\LaravelRoute;
 use RateLimiter\Bench\Ours;
 use RateLimiter\Bench\PhpFile;
-use RateLimiter\Bench\Result;
 use RateLimiter\Bench\Role;
+use RateLimiter\Bench\Row;
 use RateLimiter\Bench\Sample;
 use RateLimiter\Bench\Served;
 use RateLimiter\Bench\Side;
@@ -31,25 +31,21 @@ final class Laravel extends Suite
 
     public function rows(): iterable
     {
-        yield 'laravel/throttle' => fn () => new Result(
-            'Laravel on Redis, cost added by throttle',
-            $this->inBootedApp('Laravel\'s ThrottleRequests', self::STOCK),
-            3,
+        yield 'laravel/booted' => new Row(
+            'Laravel\'s throttle on Redis, in a booted app',
+            fn () => $this->inBootedApp('Laravel\'s ThrottleRequests', self::STOCK),
+            target: 3,
         );
-        yield 'laravel/with-redis' => fn () => new Result(
-            'Laravel on Redis, against its one-script throttle',
-            $this->inBootedApp('Laravel\'s ThrottleRequestsWithRedis', ThrottleRequestsWithRedis::class),
+        yield 'laravel/with-redis' => new Row(
+            'Laravel\'s throttle, booted, against its one-script form',
+            fn () => $this->inBootedApp('Laravel\'s ThrottleRequestsWithRedis', ThrottleRequestsWithRedis::class),
         );
-        yield 'laravel/fpm' => $this->underFpm(...);
-        yield 'distance/core/laravel' => fn () => new Result(
-            'On another core, cost added by Laravel\'s throttle',
-            $this->inBootedApp('Laravel\'s ThrottleRequests', self::STOCK, $this->redisOnAnotherCore()),
-        );
+        yield 'laravel/fpm' => new Row('Laravel\'s throttle on Redis, under FPM', $this->underFpm(...), 2.5);
     }
 
     private static function project(Store $store, bool $installed): string
     {
-        $config = App::onRedis($store->servers[0], ['size' => '32M', 'on_failure' => 'throw']);
+        $config = App::onRedis($store->server, ['size' => '32M', 'on_failure' => 'throw']);
         $config['database']['redis']['cache']['persistent'] = true;
         $config['database']['redis']['default'] = $config['database']['redis']['cache'];
 
@@ -67,17 +63,17 @@ final class Laravel extends Suite
         $app->make(Kernel::class)->handle(Request::create('/'));
         $settings = PhpFile::of(['path' => $path, 'middleware' => $middleware, 'classes' => ClassMap::file()]);
 
-        return $middleware ? new Served($name, $role, 'app', $settings, $store->servers) : Served::baseline($settings);
+        return $middleware ? new Served($name, $role, 'app', $settings, $store->server) : Served::baseline($settings);
     }
 
-    private function inBootedApp(string $peer, string $middleware, ?Store $store = null): array
+    private function inBootedApp(string $peer, string $middleware): array
     {
-        $store ??= Store::redis();
+        $store = Store::redis();
 
         return $this->contest->longer()->run(fn (int $limit) => [
             self::side($store, Ours::NAME, Role::Ours, [self::STOCK . ":$limit,60"]),
             self::side($store, $peer, Role::Peer, ["$middleware:$limit,60"]),
-            self::side($store, Served::BASELINE, Role::Baseline, [])->with(servers: [], bytes: null),
+            self::side($store, Served::BASELINE, Role::Baseline, [])->with(server: null),
         ], Workload::spread(30, 240, 10), sameTimes: false);
     }
 
@@ -114,7 +110,7 @@ final class Laravel extends Suite
     }
 
     /** Each request boots the app, so this also counts the provider, the classes loaded and the connection. */
-    private function underFpm(): Result
+    private function underFpm(): array
     {
         $store = Store::redis();
         $site = new Site(__DIR__ . '/../served/laravel.php');
@@ -128,13 +124,12 @@ final class Laravel extends Suite
         $round = function (Served $side) use ($store, $site, $clients): Sample {
             $store->flush();
             $sample = $site->time($side, $clients, [200 => count($clients)]);
-            $counted = $store->servers[0]->call('DBSIZE') >= count(array_unique($clients));
+            $counted = $store->server->call('DBSIZE') >= count(array_unique($clients));
             WrongAnswer::unless($side->role !== Role::Baseline, $counted, "$side->name, for keeping counters,");
 
             return $sample;
         };
-        $series = $this->contest->longer()->interleave($sides, $round);
 
-        return new Result('Laravel under FPM, cost added by throttle, boot included', $series, 3);
+        return $this->contest->longer()->interleave($sides, $round);
     }
 }

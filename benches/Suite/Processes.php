@@ -5,12 +5,12 @@ declare(strict_types=1);
 namespace RateLimiter\Bench\Suite;
 
 use RateLimiter\Bench\Algorithm;
+use RateLimiter\Bench\Figure;
 use RateLimiter\Bench\Meter;
 use RateLimiter\Bench\Ours;
 use RateLimiter\Bench\Peer\ApcuCounter;
 use RateLimiter\Bench\Peer\Phpredis;
-use RateLimiter\Bench\Result;
-use RateLimiter\Bench\Role;
+use RateLimiter\Bench\Row;
 use RateLimiter\Bench\Sample;
 use RateLimiter\Bench\Store;
 use RateLimiter\Bench\Workload;
@@ -23,36 +23,45 @@ final class Processes extends Suite
 
     public function rows(): iterable
     {
-        foreach (['one' => 1, 'many' => 100] as $name => $keys) {
-            foreach ([1, 2, 4, 8, 16] as $workers) {
-                yield "processes/$name/$workers" => fn () => $this->cores->on(
-                    $this->cores->all,
-                    fn () => $this->measure($keys, $workers),
-                );
-            }
-        }
+        yield 'processes/shm' => new Row('Shared memory, 4 processes on one key', $this->sharedMemory(...), 1);
+        yield 'processes/redis' => new Row('Redis, saturated by 16 processes', $this->redis(...), 1, Figure::RedisCpu);
     }
 
-    private function measure(int $keys, int $workers): Result
+    private function sharedMemory(): array
     {
-        [$local, $redis, $limit] = [Store::sharedMemory(), Store::redis(), Algorithm::Fixed->limit(self::LIMIT)];
-        $peer = Phpredis::all($redis, Algorithm::Fixed)[0];
-        $side = fn (string $name, Role $role, \Closure $make) => (object) compact('name', 'role', 'make');
-        $series = $this->contest->shorter()->interleave([
-            $side('Shared memory', Role::Ours, fn () => Ours::consume($local, $limit)),
-            $side('APCu counter', Role::Reference, fn () => ApcuCounter::side(self::LIMIT)),
-            $side('Redis', Role::Ours, fn () => Ours::consume($redis, $limit)),
-            $side('phpredis', Role::Reference, fn () => $peer->consume(self::LIMIT)),
-        ], fn ($side) => $this->round($side->make, Workload::keys($keys), $workers));
+        $store = Store::sharedMemory();
 
-        return new Result("$workers on " . ($keys === 1 ? 'one key' : "$keys keys"), $series);
+        return $this->measure([
+            fn () => Ours::consume($store, Algorithm::Fixed->limit(self::LIMIT)),
+            fn () => ApcuCounter::side(self::LIMIT),
+        ], keys: 1, workers: 4);
+    }
+
+    private function redis(): array
+    {
+        $store = $this->cores->on($this->cores->all, Store::redis(...));
+        $peer = Phpredis::fixed($store);
+
+        return $this->measure([
+            fn () => Ours::consume($store, Algorithm::Fixed->limit(self::LIMIT)),
+            fn () => $peer->consume(self::LIMIT),
+        ], keys: 100, workers: 16);
+    }
+
+    /** @param list<\Closure> $makers each makes a side, which every worker does for a connection of its own */
+    private function measure(array $makers, int $keys, int $workers): array
+    {
+        $sides = array_map(fn ($make) => (object) (['make' => $make] + get_object_vars($make())), $makers);
+        $round = fn ($side) => $this->round($side->make, Workload::keys($keys), $workers);
+
+        return $this->cores->on($this->cores->all, fn () => $this->contest->interleave($sides, $round));
     }
 
     private function round(\Closure $make, array $keys, int $workers): Sample
     {
         $side = $make();
         ($side->clear)($keys);
-        $total = $side->servers ? 3200 : 320_000;
+        $total = $side->server ? 3200 : 320_000;
         $hitsPerKey = intdiv($total, $workers * count($keys));
         $timed = Workload::shuffled($keys, $hitsPerKey);
         $channels = [];
@@ -60,7 +69,7 @@ final class Processes extends Suite
             [$ours, $theirs] = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);
             $pid = pcntl_fork();
             if ($pid === 0) {
-                $core = $side->servers ? null : $this->cores->all[$worker % count($this->cores->all)];
+                $core = $side->server ? null : $this->cores->all[$worker % count($this->cores->all)];
                 $this->work($make, $keys, $timed, $theirs, $core);
             }
             $channels[$pid] = $ours;
@@ -69,7 +78,7 @@ final class Processes extends Suite
         $tellAll = fn () => array_map(fn ($channel) => fwrite($channel, "\n"), $channels);
 
         array_map(fgets(...), $channels);
-        $meter = new Meter($side->servers);
+        $meter = new Meter($side->server);
         $tellAll();
         $allowed = array_sum(array_map(fn ($channel) => (int) fgets($channel), $channels));
         $sample = $meter->stop($total);

@@ -5,92 +5,144 @@ declare(strict_types=1);
 namespace RateLimiter\Bench\Suite;
 
 use RateLimiter\Bench\Algorithm;
+use RateLimiter\Bench\Figure;
 use RateLimiter\Bench\Ours;
 use RateLimiter\Bench\Peer\Phpredis;
-use RateLimiter\Bench\RedisSides;
-use RateLimiter\Bench\Result;
 use RateLimiter\Bench\Role;
+use RateLimiter\Bench\Row;
+use RateLimiter\Bench\Side;
 use RateLimiter\Bench\Store;
 use RateLimiter\Bench\Workload;
 
-/** One server, on PHP's core. */
+/** One process and one server, against phpredis. Limits are fixed windows unless a row names another algorithm. */
 final class Redis extends Suite
 {
+    private const BATCH = 1000;
+
     public function rows(): iterable
     {
-        foreach (Algorithm::cases() as $algorithm) {
-            yield "redis/$algorithm->value/one" => fn () => $this->hit($algorithm, 1, 900, 850);
-            yield "redis/$algorithm->value/many" => fn () => $this->hit($algorithm, 130, 240, 15);
-        }
-        yield 'redis/connect' => $this->constructing(...);
-        foreach ([Algorithm::Fixed, Algorithm::Sliding] as $algorithm) {
-            yield "redis/three/$algorithm->value" => fn () => new Result(
-                "Redis, three {$algorithm->label()}s",
-                $this->contest->run(self::sides($algorithm)->threeLimits(...), Workload::spread(70, 240, 15)),
-                2,
-            );
-        }
-        foreach ([Algorithm::Fixed, Algorithm::Sliding] as $algorithm) {
-            yield "redis/bulk/$algorithm->value" => fn () => new Result(
-                "Redis, 1,000 keys in bulk, {$algorithm->label()}",
-                $this->contest->run(self::sides($algorithm)->bulk(...), RedisSides::batches(8)),
-                2,
-            );
-        }
-        yield 'redis/flood' => fn () => new Result(
-            'Redis, a flood on a denied key',
-            $this->contest->run(self::sides(Algorithm::Fixed)->flood(...), Workload::spread(1, 240, 2500, before: 260)),
-            50,
+        yield 'redis/fixed' => new Row('Redis, fixed window', fn () => $this->hit(Algorithm::Fixed), 1);
+        yield 'redis/approximate' => new Row(
+            'Redis, approximate window',
+            fn () => $this->hit(Algorithm::Approximate),
+            target: 1,
         );
-        foreach ([Algorithm::Fixed, Algorithm::Bucket] as $algorithm) {
-            yield "redis/lease/$algorithm->value" => fn () => new Result(
-                "Redis, a hot key with leases, {$algorithm->label()}",
-                $this->contest->run(self::sides($algorithm)->lease(...), Workload::spread(1, 100_000, 2500)),
-                20,
-            );
-        }
-        yield 'redis/memory' => $this->memory(...);
-    }
-
-    private static function sides(Algorithm $algorithm): RedisSides
-    {
-        return new RedisSides(Store::redis(), $algorithm, 2500);
-    }
-
-    private function hit(Algorithm $algorithm, int $keys, int $limit, int $hits): Result
-    {
-        $sides = self::sides($algorithm);
-        $floor = $algorithm === Algorithm::Fixed && $keys === 1 ? [Phpredis::ping($sides->store)] : [];
-        $series = $this->contest->run(
-            fn (int $limit) => [...$sides->hit($limit), ...$floor],
-            Workload::spread($keys, $limit, $hits),
-            // The two-counter script's `reset` is its window's end, and a queue's is no time to retry at.
-            sameTimes: $algorithm !== Algorithm::Approximate && $algorithm !== Algorithm::Queue,
+        yield 'redis/bucket' => new Row('Redis, token bucket', fn () => $this->hit(Algorithm::Bucket), 1);
+        yield 'redis/sliding' => new Row(
+            'Redis, sliding window of 15 hits',
+            fn () => $this->hit(Algorithm::Sliding),
+            target: 1,
         );
-
-        return new Result("Redis, {$algorithm->label()}, " . ($keys === 1 ? 'one key' : "$keys keys"), $series, 1);
+        yield 'redis/memory' => new Row('Redis, sliding window of 1,000 hits', $this->longLog(...), 7, Figure::Bytes);
+        yield 'redis/another-core' => new Row('Redis on another core, fixed window', $this->onAnotherCore(...));
+        yield 'redis/three' => new Row('Redis, three limits at once', $this->threeLimits(...), 2);
+        yield 'redis/bulk' => new Row('Redis, each of 1,000 keys in bulk', $this->bulk(...), 2);
+        yield 'redis/flood' => new Row('Redis, a flood on a denied key', $this->flood(...), 50);
+        yield 'redis/lease' => new Row('Redis, a hot key with leases', $this->lease(...), 20);
+        yield 'redis/refund' => new Row('Redis, refunding the oldest hits under a limit of 1,000', $this->refund(...));
     }
 
-    private function constructing(): Result
+    /** @return list<Side> ours, then each of phpredis's scripts */
+    private static function sides(Store $store, Algorithm $algorithm, int $limit, array $options = []): array
+    {
+        return [
+            Ours::consume($store, $algorithm->limit($limit), $options),
+            ...array_map(fn ($peer) => $peer->consume($limit), Phpredis::all($store, $algorithm)),
+        ];
+    }
+
+    private function hit(Algorithm $algorithm): array
     {
         $store = Store::redis();
-        $series = $this->contest->run(fn (int $limit) => [
-            Ours::constructing($store, Algorithm::Fixed->limit($limit)),
-            ...Phpredis::all($store, Algorithm::Fixed)[0]->constructing($limit),
-        ], Workload::spread(130, 240, 15));
+        $floor = $algorithm === Algorithm::Fixed ? [Phpredis::ping($store)] : [];
 
-        return new Result('Redis, a new client and one hit', $series, 1);
+        return $this->contest->run(
+            fn (int $limit) => [...self::sides($store, $algorithm, $limit), ...$floor],
+            Workload::spread(keys: 130, limit: 240, hits: 15),
+            // The two-counter script's `reset` is its window's end.
+            sameTimes: $algorithm !== Algorithm::Approximate,
+        );
     }
 
-    private function memory(): Result
+    private function longLog(): array
     {
-        $sides = self::sides(Algorithm::Sliding);
-        $series = $this->contest->run(function (int $limit) use ($sides) {
-            [$ours, $list, $sortedSet] = $sides->hit($limit);
+        $store = Store::redis();
+
+        return $this->contest->run(function (int $limit) use ($store) {
+            [$ours, $list, $sortedSet] = self::sides($store, Algorithm::Sliding, $limit);
 
             return [$ours, $sortedSet, $list->with(role: Role::Reference)];
-        }, Workload::spread(2, 1000, 1000));
+        }, Workload::spread(keys: 2, limit: 1000, hits: 1000));
+    }
 
-        return new Result('Redis memory, a sliding window of 1,000 hits', $series, 7, ofMemory: true);
+    private function onAnotherCore(): array
+    {
+        $store = $this->cores->on([$this->cores->other], Store::redis(...));
+
+        return $this->contest->run(
+            fn (int $limit) => self::sides($store, Algorithm::Fixed, $limit),
+            Workload::spread(keys: 100, limit: 240, hits: 10),
+        );
+    }
+
+    private function threeLimits(): array
+    {
+        $store = Store::redis();
+
+        return $this->contest->run(function (int $limit) use ($store) {
+            $byHours = [1 => $limit, 3 => 2 * $limit, 12 => 4 * $limit];
+            $text = implode('; ', array_map(Algorithm::Fixed->limit(...), $byHours, array_keys($byHours)));
+
+            return [Ours::consume($store, $text), Phpredis::fixed($store)->consumeSeveral($byHours)];
+        }, Workload::spread(keys: 70, limit: 240, hits: 15));
+    }
+
+    /** Each batch names every key once. */
+    private function bulk(): array
+    {
+        $store = Store::redis();
+
+        return $this->contest->run(fn (int $limit) => [
+            Ours::each($store, Algorithm::Fixed->limit($limit), self::BATCH),
+            Phpredis::fixed($store)->pipeline($limit, self::BATCH),
+        ], new Workload(240, [], array_merge(...array_fill(0, 8, Workload::keys(self::BATCH)))));
+    }
+
+    /** Ours goes on for long enough that the cached denial runs out and is fetched again. */
+    private function flood(): array
+    {
+        return $this->hotKey(Workload::spread(keys: 1, limit: 240, hits: 2500, before: 260), passes: 600);
+    }
+
+    /** Ours starts each round with no lease. */
+    private function lease(): array
+    {
+        return $this->hotKey(Workload::spread(keys: 1, limit: 100_000, hits: 2500), 20, ['lease' => 0.1]);
+    }
+
+    private function hotKey(Workload $work, int $passes, array $options = []): array
+    {
+        $store = Store::redis();
+
+        return $this->contest->run(function (int $limit) use ($store, $passes, $options) {
+            [$ours, $peer] = self::sides($store, Algorithm::Fixed, $limit, $options);
+
+            return [$ours->with(passes: $passes), $peer];
+        }, $work);
+    }
+
+    /** Two sliding windows take 900 hits each, and the oldest 100 of each are refunded. */
+    private function refund(): array
+    {
+        $store = Store::redis();
+        $limiter = $store->limiter();
+        $prepare = function () use ($store, $limiter): array {
+            $store->flush();
+            $consume = fn ($hit) => $limiter->consume(Workload::key($hit % 2), Algorithm::Sliding->limit(1000));
+
+            return array_slice(array_map($consume, range(1, 1800)), 0, 200);
+        };
+
+        return $this->contest->alone($store, $prepare, fn ($decision) => $decision->refund());
     }
 }

@@ -8,45 +8,47 @@ use RateLimiter\Bench\Algorithm;
 use RateLimiter\Bench\Ours;
 use RateLimiter\Bench\Peer\ApcuCounter;
 use RateLimiter\Bench\Peer\Symfony;
-use RateLimiter\Bench\Result;
+use RateLimiter\Bench\Row;
 use RateLimiter\Bench\Store;
 use RateLimiter\Bench\Workload;
 
+/** One process, one hit at a time. */
 final class SharedMemory extends Suite
 {
     public function rows(): iterable
     {
-        foreach ([Algorithm::Fixed, Algorithm::Bucket] as $algorithm) {
-            yield "shm/$algorithm->value/one" => fn () => $this->counter($algorithm, 1, 250_000, 150_000);
-            yield "shm/$algorithm->value/many" => fn () => $this->counter($algorithm, 3_700, 240, 40);
-        }
-        yield 'shm/sliding/one' => fn () => $this->sliding(1, 900, 850);
-        yield 'shm/sliding/many' => fn () => $this->sliding(370, 240, 20);
+        yield 'shm/fixed' => new Row('Shared memory, fixed window', fn () => $this->counter(Algorithm::Fixed), 1.7);
+        yield 'shm/bucket' => new Row('Shared memory, token bucket', fn () => $this->counter(Algorithm::Bucket), 1.7);
+        yield 'shm/sliding/one' => new Row(
+            'Shared memory, sliding window',
+            fn () => $this->sliding(Workload::spread(keys: 1, limit: 900, hits: 850)),
+            target: 25,
+        );
+        yield 'shm/sliding/many' => new Row(
+            'Shared memory, sliding window, 370 keys',
+            fn () => $this->sliding(Workload::spread(keys: 370, limit: 240, hits: 20)),
+            target: 25,
+        );
     }
 
-    private function counter(Algorithm $algorithm, int $keys, int $limit, int $hits): Result
+    private function counter(Algorithm $algorithm): array
     {
         $store = Store::sharedMemory();
-        $sides = fn (int $limit) => [Ours::consume($store, $algorithm->limit($limit)), ApcuCounter::side($limit)];
-        $series = $this->contest->run($sides, Workload::spread($keys, $limit, $hits), $algorithm === Algorithm::Fixed);
 
-        return new Result(self::title($algorithm, $keys), $series, 2);
+        return $this->contest->run(
+            fn (int $limit) => [Ours::consume($store, $algorithm->limit($limit)), ApcuCounter::side($limit)],
+            Workload::spread(keys: 1, limit: 250_000, hits: 150_000),
+            sameTimes: $algorithm === Algorithm::Fixed,
+        );
     }
 
-    private function sliding(int $keys, int $limit, int $hits): Result
+    private function sliding(Workload $work): array
     {
         $store = Store::sharedMemory();
-        $series = $this->contest->run(fn (int $limit) => [
+
+        return $this->contest->run(fn (int $limit) => [
             Ours::consume($store, Algorithm::Sliding->limit($limit)),
-            Symfony::onApcu(Symfony::config('sliding_window', $limit), locked: false),
-            Symfony::onApcu(Symfony::config('sliding_window', $limit), locked: true),
-        ], Workload::spread($keys, $limit, $hits), sameTimes: false);
-
-        return new Result(self::title(Algorithm::Sliding, $keys), $series, 25);
-    }
-
-    private static function title(Algorithm $algorithm, int $keys): string
-    {
-        return "Shared memory, {$algorithm->label()}, " . ($keys === 1 ? 'one key' : number_format($keys) . ' keys');
+            Symfony::onApcu(Symfony::config('sliding_window', $limit)),
+        ], $work, sameTimes: false);
     }
 }

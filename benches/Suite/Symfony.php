@@ -6,8 +6,8 @@ namespace RateLimiter\Bench\Suite;
 
 use RateLimiter\Bench\Ours;
 use RateLimiter\Bench\Peer;
-use RateLimiter\Bench\Result;
 use RateLimiter\Bench\Role;
+use RateLimiter\Bench\Row;
 use RateLimiter\Bench\Store;
 use RateLimiter\Bench\Workload;
 use RateLimiter\Symfony\RateLimiterFactory;
@@ -17,16 +17,15 @@ final class Symfony extends Suite
 {
     public function rows(): iterable
     {
-        foreach (['fixed_window', 'sliding_window', 'token_bucket'] as $policy) {
-            yield "symfony/$policy" => fn () => $this->measure($policy);
-        }
+        yield 'symfony' => new Row('Symfony\'s limiter on Redis, fixed window', $this->measure(...), 5);
     }
 
-    private function measure(string $policy): Result
+    private function measure(): array
     {
         $store = Store::redis();
-        $series = $this->contest->run(function (int $limit) use ($store, $policy) {
-            $config = Peer\Symfony::config($policy, $limit);
+
+        return $this->contest->run(function (int $limit) use ($store) {
+            $config = Peer\Symfony::config('fixed_window', $limit);
             $ours = Peer\Symfony::loop(new RateLimiterFactory($config, $store->limiter()));
 
             return [
@@ -35,7 +34,5 @@ final class Symfony extends Suite
                 Peer\Symfony::onRedis($store, $config, locked: false)->with(role: Role::Reference),
             ];
         }, Workload::spread(50, 240, 10), sameTimes: false);
-
-        return new Result('Symfony on Redis, ' . strtr($policy, '_', ' '), $series, 5);
     }
 }

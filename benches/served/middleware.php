@@ -23,9 +23,6 @@ if ($side === 'none') {
     $middleware = new RateLimitMiddleware(new RateLimiter($settings['dsn']), require $settings['ours']);
     $response = $middleware->process($request, $handler);
 } else {
-    if ($side === 'checked') {
-        ini_set('redis.pconnect.echo_check_liveness', '1');
-    }
     $redis = new Redis();
     $redis->pconnect('127.0.0.1', $settings['port'], 1.0);
     $middleware = new PlainMiddleware($redis, $settings['sha'], require $settings['peers']);

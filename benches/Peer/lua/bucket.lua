@@ -1,4 +1,4 @@
--- GCRA, which meters a token bucket and a leaky one alike. The value is when the bucket will have drained.
+-- A token bucket as GCRA. The value is when the bucket will have drained.
 local time, interval = redis.call('TIME'), tonumber(ARGV[2])
 local now = time[1] * 1000000 + time[2]
 local backlog = (redis.call('GET', KEYS[1]) or 0) - now

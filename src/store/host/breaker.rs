@@ -9,10 +9,9 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 
 const BREAKERS: usize = 128;
 const CLOSED: i64 = 0;
-/// The last call failed. Calls still pass, since one broken connection is no reason to stop asking.
 const DOUBTED: i64 = 1;
-const SHORTEST_REST: Micros = 100 * MILLISECOND;
-const LONGEST_REST: Micros = 500 * MILLISECOND;
+const SHORTEST_COOLDOWN: Micros = 100 * MILLISECOND;
+const LONGEST_COOLDOWN: Micros = 500 * MILLISECOND;
 /// A server that comes and goes writes at most two lines in this time.
 const LOG_SPACING: Micros = 5 * SECOND;
 const SENTINEL_CHECK_SPACING: Micros = SECOND;
@@ -36,12 +35,16 @@ pub struct Breaker {
     end_logged_at: AtomicI64,
 }
 
-/// Why a call may go to the server.
+/// A breaker as one caller finds it.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Pass {
+pub enum BreakerState {
     Closed,
+    /// The last call failed. Calls still pass, since one broken connection is no reason to stop asking.
     Doubted,
-    Probe,
+    /// The call must not go to the server.
+    Open,
+    /// This caller alone may go, as the probe.
+    HalfOpen,
 }
 
 impl Default for Breakers {
@@ -56,8 +59,9 @@ impl Default for Breakers {
 }
 
 impl Breakers {
-    pub fn get(&self, index: usize) -> &Breaker {
-        &self.breakers[index % BREAKERS]
+    /// `None` is for calls whose shard is not known.
+    pub fn of_shard(&self, shard: Option<usize>) -> &Breaker {
+        &self.breakers[shard.map_or(0, |shard| shard + 1) % BREAKERS]
     }
 
     /// Routes and connections last known good before this time may lead to a server that was replaced.
@@ -84,33 +88,31 @@ impl Breakers {
 
 impl Breaker {
     /// A probe keeps others out for `longest_call`, so one that is killed delays the next by no more.
-    pub fn admit(&self, now: Micros, longest_call: Micros) -> Option<Pass> {
+    pub fn admit(&self, now: Micros, longest_call: Micros) -> BreakerState {
+        let claim_probe = |due| self.state.compare_exchange(due, now + longest_call, Relaxed, Relaxed);
         match self.state.load(Relaxed) {
-            CLOSED => Some(Pass::Closed),
-            DOUBTED => Some(Pass::Doubted),
-            next_probe if next_probe > now && next_probe <= now + longest_call + SECOND => None,
-            due => self
-                .state
-                .compare_exchange(due, now + longest_call, Relaxed, Relaxed)
-                .ok()
-                .map(|_| Pass::Probe),
+            CLOSED => BreakerState::Closed,
+            DOUBTED => BreakerState::Doubted,
+            next_probe if next_probe > now && next_probe <= now + longest_call + SECOND => BreakerState::Open,
+            due if claim_probe(due).is_ok() => BreakerState::HalfOpen,
+            _ => BreakerState::Open,
         }
     }
 
     /// Gives whether to log that an outage started. The less a failure `took`, the sooner the next probe.
-    pub fn fail(&self, pass: Pass, now: Micros, took: Micros) -> bool {
-        let next_probe = now + (2 * took).clamp(SHORTEST_REST, LONGEST_REST);
+    pub fn fail(&self, found: BreakerState, now: Micros, took: Micros) -> bool {
+        let next_probe = now + (2 * took).clamp(SHORTEST_COOLDOWN, LONGEST_COOLDOWN);
         let _ = self.state.fetch_update(Relaxed, Relaxed, |state| match state {
             CLOSED => Some(DOUBTED),
             DOUBTED => Some(next_probe),
-            _ => (pass == Pass::Probe).then_some(next_probe),
+            _ => (found == BreakerState::HalfOpen).then_some(next_probe),
         });
         self.start_logged.swap(1, Relaxed) == 0
     }
 
     /// Gives whether to log that the outage ended.
-    pub fn succeed(&self, pass: Pass, now: Micros) -> bool {
-        if pass != Pass::Closed {
+    pub fn succeed(&self, found: BreakerState, now: Micros) -> bool {
+        if found != BreakerState::Closed {
             self.state.store(CLOSED, Relaxed);
         }
         self.start_logged.load(Relaxed) != 0
@@ -120,8 +122,8 @@ impl Breaker {
     }
 
     /// The call showed neither health nor an outage, as with a refused password, which every caller must see.
-    pub fn abstain(&self, pass: Pass) {
-        if pass == Pass::Probe {
+    pub fn abstain(&self, found: BreakerState) {
+        if found == BreakerState::HalfOpen {
             self.state.store(DOUBTED, Relaxed);
         }
     }
@@ -141,34 +143,35 @@ mod tests {
 
     fn opened() -> Breaker {
         let breaker = Breaker::default();
-        assert!(breaker.fail(Pass::Closed, START, 0));
-        assert_eq!(breaker.admit(START, SECOND), Some(Pass::Doubted));
-        assert!(!breaker.fail(Pass::Doubted, START, 0));
+        assert!(breaker.fail(BreakerState::Closed, START, 0));
+        assert_eq!(breaker.admit(START, SECOND), BreakerState::Doubted);
+        assert!(!breaker.fail(BreakerState::Doubted, START, 0));
         breaker
     }
 
     #[test]
     fn one_call_at_a_time_probes_and_a_killed_one_is_replaced() {
         let breaker = opened();
-        let due = START + SHORTEST_REST;
-        assert_eq!(breaker.admit(due - 1, SECOND), None);
-        assert_eq!(breaker.admit(due, SECOND), Some(Pass::Probe));
-        breaker.fail(Pass::Closed, due, 0);
-        assert!(!breaker.succeed(Pass::Closed, due), "calls from before the outage decide nothing");
-        assert_eq!(breaker.admit(due + SECOND - 1, SECOND), None);
-        assert_eq!(breaker.admit(due + SECOND, SECOND), Some(Pass::Probe));
-        assert!(breaker.succeed(Pass::Probe, due + SECOND));
-        assert_eq!(breaker.admit(due + SECOND, SECOND), Some(Pass::Closed));
+        let due = START + SHORTEST_COOLDOWN;
+        assert_eq!(breaker.admit(due - 1, SECOND), BreakerState::Open);
+        assert_eq!(breaker.admit(due, SECOND), BreakerState::HalfOpen);
+        breaker.fail(BreakerState::Closed, due, 0);
+        assert!(!breaker.succeed(BreakerState::Closed, due), "calls from before the outage decide nothing");
+        assert_eq!(breaker.admit(due + SECOND - 1, SECOND), BreakerState::Open);
+        assert_eq!(breaker.admit(due + SECOND, SECOND), BreakerState::HalfOpen);
+        assert!(breaker.succeed(BreakerState::HalfOpen, due + SECOND));
+        assert_eq!(breaker.admit(due + SECOND, SECOND), BreakerState::Closed);
     }
 
     #[test]
     fn a_flapping_server_writes_few_lines_and_the_last_is_true() {
         let breaker = Breaker::default();
         let flaps = (START..START + LOG_SPACING).step_by(1000);
-        let lines =
-            flaps.flat_map(|now| [breaker.fail(Pass::Closed, now, 0), breaker.succeed(Pass::Doubted, now)]);
+        let lines = flaps.flat_map(|now| {
+            [breaker.fail(BreakerState::Closed, now, 0), breaker.succeed(BreakerState::Doubted, now)]
+        });
         assert_eq!(lines.filter(|&logged| logged).count(), 3);
-        assert!(breaker.succeed(Pass::Closed, START + LOG_SPACING));
+        assert!(breaker.succeed(BreakerState::Closed, START + LOG_SPACING));
     }
 
     #[test]
@@ -179,9 +182,9 @@ mod tests {
                 start_logged: u64::MAX.into(),
                 end_logged_at: garbage.into(),
             };
-            assert_eq!(breaker.admit(START, SECOND), Some(Pass::Probe));
-            assert!(breaker.succeed(Pass::Probe, START + 2 * LOG_SPACING));
-            assert!(breaker.fail(Pass::Closed, START + 2 * LOG_SPACING, 0));
+            assert_eq!(breaker.admit(START, SECOND), BreakerState::HalfOpen);
+            assert!(breaker.succeed(BreakerState::HalfOpen, START + 2 * LOG_SPACING));
+            assert!(breaker.fail(BreakerState::Closed, START + 2 * LOG_SPACING, 0));
         }
     }
 }

@@ -3,5 +3,5 @@
 mod breaker;
 mod stats;
 
-pub use self::breaker::{Breaker, Breakers, Pass};
+pub use self::breaker::{Breaker, BreakerState, Breakers};
 pub use self::stats::{Event, LATENCY_BOUNDS, Stats, Totals};

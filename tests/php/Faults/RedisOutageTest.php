@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace RateLimiter\Tests\Faults;
 
 use PHPUnit\Framework\Attributes\DataProvider;
+use RateLimiter\StoreException;
 use RateLimiter\Tests\Support\FaultyProxy;
 use RateLimiter\Tests\Support\Process;
 use RateLimiter\Tests\Support\RedisServer;
@@ -62,6 +63,16 @@ final class RedisOutageTest extends RedisFaultCase
         $mend($server);
         self::assertRecovers($limiter);
         self::assertSame(['started', 'ended'], $this->outageLines());
+    }
+
+    public function testAnUnknownErrorInAScriptIsAnOutageThatNamesItsLine(): void
+    {
+        $server = new RedisServer(['rename-command SET ""']);
+        $limiter = new \RateLimiter($server->dsn(['on_failure' => 'throw'] + self::PATIENT));
+
+        $this->expectException(StoreException::class);
+        $this->expectExceptionMessageMatches('/answered "ERR .*Unknown .* command.* from line \d+ of the script$/');
+        $limiter->consume('key', self::ROOMY);
     }
 
     public static function spoiledReplies(): array

@@ -4,60 +4,56 @@ use std::io::{self, ErrorKind, Read, Write};
 
 use redis::{Cmd, Value};
 use rustix::event::PollFd;
-use rustls::ClientConnection;
+use rustls::ClientConnection as TlsSession;
 
+use super::busy_poll::BusyPoll;
 use super::reply;
 use super::socket::{self, Socket};
-use super::vigil::Vigil;
 use crate::time::{Micros, uptime};
 
 const BUFFER_BYTES: usize = 16 * 1024;
 /// Calls closer together than this skip the system call that looks for a closed connection.
-const PAUSE: Micros = 10;
+const BACK_TO_BACK: Micros = 10;
 
 pub struct Connection {
     socket: Socket,
-    tls: Option<Box<ClientConnection>>,
-    /// How long a read may block.
-    patience: Micros,
+    tls: Option<TlsSession>,
+    read_timeout: Micros,
     outbox: Vec<u8>,
     sent: usize,
     inbox: Vec<u8>,
     taken: usize,
     scratch: Box<[u8]>,
-    written_when_idle: u64,
-    vigil: Vigil,
+    busy_poll: BusyPoll,
     /// When it was last known to work.
     pub idle_since: Micros,
 }
 
 impl Connection {
-    pub fn new(
-        socket: Socket,
-        tls: Option<ClientConnection>,
-        timeout: Micros,
-        until: Micros,
-    ) -> io::Result<Self> {
+    pub fn new(socket: Socket, tls: Option<TlsSession>, timeout: Micros, until: Micros) -> io::Result<Self> {
         // The kernel may overrun this by an eighth, so the rest of a long wait is left to `poll`.
-        let patience = timeout / 2;
-        socket.set_patience(patience)?;
+        let read_timeout = timeout / 2;
+        socket.set_read_timeout(read_timeout)?;
         let mut connection = Self {
             socket,
-            tls: tls.map(Box::new),
-            patience,
+            tls,
+            read_timeout,
             outbox: Vec::new(),
             sent: 0,
             inbox: Vec::new(),
             taken: 0,
             scratch: vec![0; BUFFER_BYTES].into(),
-            written_when_idle: 0,
-            vigil: Vigil::default(),
+            busy_poll: BusyPoll::default(),
             idle_since: 0,
         };
         while connection.tls.as_ref().is_some_and(|tls| tls.is_handshaking()) {
-            connection.advance(until)?;
+            connection.send()?;
+            if uptime() >= until || !socket::wait(&mut [connection.interest()], until)? {
+                return Err(socket::timed_out());
+            }
+            connection.receive(0)?;
         }
-        connection.rest(uptime());
+        connection.end_exchange(uptime());
         Ok(connection)
     }
 
@@ -94,9 +90,9 @@ impl Connection {
 
     /// Reads what has come. It may wait for that, though not for as long as `spare`.
     pub fn receive(&mut self, spare: Micros) -> io::Result<()> {
-        self.socket.patient = spare > self.patience * 3 / 2 && !self.is_sending();
-        if self.socket.patient && self.inbox.is_empty() {
-            self.vigil.keep(|| self.socket.is_readable());
+        self.socket.may_block = spare > self.read_timeout * 3 / 2 && !self.is_sending();
+        if self.socket.may_block && self.inbox.is_empty() {
+            self.busy_poll.wait(|| self.socket.is_readable());
         }
         self.inbox.drain(..std::mem::take(&mut self.taken));
         unless_blocked(self.read())
@@ -126,43 +122,24 @@ impl Connection {
         self.socket.interest(self.is_sending())
     }
 
-    /// Sends one command and waits for its reply.
-    pub fn ask(&mut self, command: &Cmd, until: Micros) -> io::Result<Value> {
-        self.queue(command);
-        loop {
-            self.advance(until)?;
-            if let Some(reply) = self.take_reply()? {
-                return if self.rest(uptime()) { Ok(reply) } else { Err(reply::garbage()) };
-            }
-        }
-    }
-
-    fn advance(&mut self, until: Micros) -> io::Result<()> {
-        self.send()?;
-        if uptime() >= until || !socket::wait(&mut [self.interest()], until)? {
-            return Err(socket::timed_out());
-        }
-        self.receive(0)
-    }
-
-    /// Ends an exchange. False if the server answered more than it was asked, so that no reply can be trusted.
-    pub fn rest(&mut self, now: Micros) -> bool {
+    /// False if the server answered more than it was asked, so that no reply can be trusted.
+    pub fn end_exchange(&mut self, now: Micros) -> bool {
         let in_step = self.taken == self.inbox.len() && self.sent == self.outbox.len();
         for buffer in [&mut self.inbox, &mut self.outbox] {
             buffer.clear();
             buffer.shrink_to(16 * BUFFER_BYTES);
         }
-        (self.sent, self.taken, self.written_when_idle, self.idle_since) = (0, 0, self.socket.written, now);
+        (self.sent, self.taken, self.socket.has_written, self.idle_since) = (0, 0, false, now);
         in_step
     }
 
     /// Whether any of this exchange may have reached the server.
     pub fn has_written(&self) -> bool {
-        self.socket.written != self.written_when_idle
+        self.socket.has_written
     }
 
     pub fn is_usable(&self, now: Micros) -> bool {
-        now - self.idle_since < PAUSE || self.socket.is_quiet()
+        now - self.idle_since < BACK_TO_BACK || self.socket.is_quiet()
     }
 }
 

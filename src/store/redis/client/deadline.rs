@@ -8,7 +8,7 @@ use crate::time::{Micros, uptime};
 pub struct Deadline {
     /// 0 until it starts.
     timeout: Micros,
-    end: Micros,
+    pub(super) end: Micros,
     left_for_connecting: Micros,
 }
 
@@ -23,10 +23,6 @@ impl Deadline {
             let timeout = servers.timeout;
             *self = Self { timeout, end: now + timeout, left_for_connecting: servers.connect_timeout };
         }
-    }
-
-    pub(super) fn end(&self) -> Micros {
-        self.end
     }
 
     /// Runs `connect`, giving it the present time and how long it may take. Once a dead node has used up

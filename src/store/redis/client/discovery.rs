@@ -23,26 +23,18 @@ pub fn ask(node: &mut Node, topology: &Topology, until: Micros) -> Result<Vec<Sl
     let ranges = if let Topology::Sentinel { master } = topology {
         let reply = node.query(redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(master), until)?;
         if reply == Value::Nil {
-            let (sentinel, master) = (&node.address, quoted(master));
-            return Err(Error::Configuration(format!(
-                "The sentinel at {sentinel} knows no master named {master}"
-            )));
+            let message =
+                format!("The sentinel at {} knows no master named {}", node.address, quoted(master));
+            return Err(Error::Configuration(message));
         }
         endpoint(&reply, &node.address).map(|primary| vec![SlotRange { slots: 0..=0, primary }])
     } else {
         let reply: Value = node.query(redis::cmd("CLUSTER").arg("SLOTS"), until)?;
-        reply
-            .as_sequence()
-            .and_then(|ranges| ranges.iter().map(|range| slot_range(range, &node.address)).collect())
+        reply.as_sequence().and_then(|all| all.iter().map(|it| slot_range(it, &node.address)).collect())
     };
-    match ranges {
-        None => Err(node.fail(&reply::garbage())),
-        Some(ranges) if ranges.is_empty() => Err(Error::from(RedisOutage::Client(format!(
-            "The Cluster node at {} knows of no slots",
-            node.address
-        )))),
-        Some(ranges) => Ok(ranges),
-    }
+    let ranges: Vec<SlotRange> = ranges.ok_or_else(|| node.fail(&reply::garbage()))?;
+    let no_slots = || RedisOutage::NoSlots { address: node.address.to_string().into() };
+    if ranges.is_empty() { Err(no_slots().into()) } else { Ok(ranges) }
 }
 
 fn slot_range(reply: &Value, informer: &Address) -> Option<SlotRange> {

@@ -1,17 +1,19 @@
 //! One server: its address, and the connection to it once that is open and logged in.
 
-use std::io;
 use std::sync::Arc;
+use std::{io, slice};
 
 use redis::{Cmd, FromRedisValue, Value};
+use rustls::ClientConnection;
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection};
 
 use super::connection::Connection;
+use super::pipeline::{Pipeline, exchange};
 use super::refusal::Refusal;
+use super::reply;
 use super::resolver::Resolver;
 use super::socket::Socket;
-use super::{reply, tls};
+use super::tls::{self, TlsConfig};
 use crate::dsn::{Address, Servers};
 use crate::error::{Error, RedisOutage, Result};
 use crate::time::{Micros, uptime};
@@ -21,22 +23,17 @@ pub struct Dialer {
     pub servers: Arc<Servers>,
     /// Kept only if it is the system's authorities alone, which take long to read. The user's own files are
     /// read for each connection, so that renewing them needs no restart.
-    tls: Option<Arc<ClientConfig>>,
+    pub tls: Option<TlsConfig>,
 }
 
 pub struct Node {
     pub address: Address,
-    pub connection: Option<Connection>,
+    /// It is taken out while replies are due, so that not even a panic leaves one for a later call.
+    pub connection: Option<Box<Connection>>,
     /// 0 if it never has.
     pub failed_at: Micros,
     is_sentinel: bool,
     resolver: Resolver,
-}
-
-impl Dialer {
-    pub fn new(servers: Arc<Servers>) -> Self {
-        Self { servers, tls: None }
-    }
 }
 
 impl Node {
@@ -57,7 +54,7 @@ impl Node {
     /// The next connection looks the name up again, since it may have moved to another server.
     pub fn close(&mut self) {
         self.connection = None;
-        self.resolver.doubt();
+        self.resolver.trusted = false;
     }
 
     pub fn open(&mut self, dialer: &mut Dialer, until: Micros) -> Result<()> {
@@ -69,22 +66,15 @@ impl Node {
             (config, _) => config,
         };
         let connection = self.dial(&dialer.servers, config.as_ref(), until);
-        dialer.tls =
-            config.filter(|_| dialer.servers.tls.as_ref().is_some_and(|files| *files == Default::default()));
-        self.connection = Some(connection.map_err(|error| self.fail(&error))?);
+        dialer.tls = config.filter(|_| dialer.servers.tls == Some(Default::default()));
+        self.connection = Some(Box::new(connection.map_err(|error| self.fail(&error))?));
         self.log_in(&dialer.servers, until).inspect_err(|_| self.connection = None)
     }
 
-    fn dial(
-        &mut self,
-        servers: &Servers,
-        tls: Option<&Arc<ClientConfig>>,
-        until: Micros,
-    ) -> io::Result<Connection> {
+    fn dial(&mut self, servers: &Servers, tls: Option<&TlsConfig>, until: Micros) -> io::Result<Connection> {
+        let start = |socket, session| Connection::new(socket, session, servers.timeout, until);
         let (host, port) = match &self.address {
-            Address::Unix(path) => {
-                return Connection::new(Socket::unix(path, until)?, None, servers.timeout, until);
-            }
+            Address::Unix(path) => return start(Socket::unix(path, until)?, None),
             Address::Tcp { host, port } => (host, *port),
         };
         let addresses = self.resolver.addresses(host, port, until)?;
@@ -93,7 +83,7 @@ impl Node {
                 let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
                 ClientConnection::new(config.clone(), name).map_err(io::Error::other)
             });
-            Connection::new(Socket::tcp(addresses, until)?, session.transpose()?, servers.timeout, until)
+            start(Socket::tcp(addresses, until)?, session.transpose()?)
         };
         // Sentinel and Cluster announce bare addresses, while certificates often hold only the DSN's name.
         match (connect(host), &servers.addresses[0]) {
@@ -129,15 +119,17 @@ impl Node {
 
     /// The reply, even if it is an error. The node must be open.
     pub fn ask(&mut self, command: &Cmd, until: Micros) -> Result<Value> {
-        let reply = self.connection.as_mut().expect("the node is open").ask(command, until);
-        reply.map_err(|error| self.fail(&error))
+        let mut pipeline = Pipeline::new(0, self.connection.take().expect("the node is open"));
+        pipeline.queue(command);
+        exchange(slice::from_mut(&mut pipeline), uptime(), until);
+        pipeline.outcome.expect("the exchange has ended").map_err(|error| self.fail(&error))?;
+        self.connection = Some(pipeline.connection);
+        Ok(pipeline.replies.remove(0))
     }
 
     pub fn query<T: FromRedisValue>(&mut self, command: &Cmd, until: Micros) -> Result<T> {
         match self.ask(command, until)? {
-            Value::ServerError(error) => {
-                Err(Refusal::of(&error, &self.address).into_error(&error, &self.address))
-            }
+            Value::ServerError(it) => Err(Refusal::of(&it, &self.address).into_error(&it, &self.address)),
             reply => T::from_redis_value(reply).map_err(|_| self.fail(&reply::garbage())),
         }
     }
@@ -146,12 +138,12 @@ impl Node {
     pub fn fail(&mut self, error: &io::Error) -> Error {
         self.close();
         self.failed_at = uptime();
-        let address = &self.address;
+        let (address, cause) = (self.address.to_string().into(), error.to_string().into());
         match tls::advice(error) {
             Some(advice) => {
-                Error::Configuration(format!("TLS with Redis at {address} failed: {error}; {advice}"))
+                Error::Configuration(format!("TLS with Redis at {address} failed: {cause}; {advice}"))
             }
-            None => Error::from(RedisOutage::Client(format!("Redis at {address} failed: {error}"))),
+            None => RedisOutage::Connection { address, cause }.into(),
         }
     }
 }

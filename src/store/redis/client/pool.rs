@@ -12,8 +12,9 @@ use r2d2::{ManageConnection, Pool};
 use scheduled_thread_pool::ScheduledThreadPool;
 
 use super::routes::Routes;
-use super::{Client, socket};
-use crate::error::{Error, RedisOutage, Result};
+use super::socket;
+use crate::dsn::Servers;
+use crate::error::{RedisOutage, Result};
 use crate::process;
 
 /// Threads that may be in a call at once. The handle used last is taken first, so the rest stay empty.
@@ -27,10 +28,8 @@ struct Handles;
 #[derive(Default)]
 struct Handle {
     forks: u64,
-    /// By the client's fingerprint, the one used last first.
-    stores: Vec<(u64, Box<Routes>)>,
-    /// Found set, it shows that a panic cut a call short, perhaps with replies unread.
-    in_use: bool,
+    /// The one used last comes first.
+    stores: Vec<Routes>,
 }
 
 impl ManageConnection for Handles {
@@ -50,41 +49,26 @@ impl ManageConnection for Handles {
     }
 }
 
-/// Lends `work` the client's routes and connections, which no other thread or process is using.
-pub fn with_routes<T>(client: &Client, work: impl FnOnce(&mut Routes) -> T) -> Result<T> {
+/// Lends `work` the store's routes and connections, which no other thread or process is using.
+pub fn with_routes<T>(servers: &Arc<Servers>, work: impl FnOnce(&mut Routes) -> T) -> Result<T> {
     let pool = POOL.get_or_try_init(build)?;
-    let mut handle = pool
-        .try_get()
-        .or_else(|| pool.get_timeout(socket::duration(client.servers.timeout)).ok())
-        .ok_or_else(|| {
-            Error::from(RedisOutage::Client(format!("All {HANDLES} connections to Redis are in use")))
-        })?;
-    if handle.forks != process::forks() || handle.in_use {
+    let handle = pool.try_get().or_else(|| pool.get_timeout(socket::duration(servers.timeout)).ok());
+    let mut handle = handle.ok_or(RedisOutage::PoolExhausted(HANDLES))?;
+    if handle.forks != process::forks() {
         // Closing a child's copy of a socket leaves the parent's open.
-        *handle = Handle { forks: process::forks(), ..Handle::default() };
+        *handle = Handle { forks: process::forks(), stores: Vec::new() };
     }
-    handle.in_use = true;
-    let outcome = work(handle.routes(client));
-    handle.in_use = false;
-    Ok(outcome)
-}
-
-impl Handle {
-    fn routes(&mut self, client: &Client) -> &mut Routes {
-        // Comparing two `Arc`s looks at their addresses first.
-        let found = self.stores.iter().position(|(fingerprint, routes)| {
-            *fingerprint == client.fingerprint && routes.dialer.servers == client.servers
-        });
-        match found {
-            Some(0) => {}
-            Some(index) => self.stores[..=index].rotate_right(1),
-            None => {
-                self.stores.truncate(STORES_PER_HANDLE - 1);
-                self.stores.insert(0, (client.fingerprint, Box::new(Routes::new(client.servers.clone()))));
-            }
+    let stores = &mut handle.stores;
+    // Comparing two `Arc`s looks at their addresses first.
+    match stores.iter().position(|routes| routes.dialer.servers == *servers) {
+        Some(0) => {}
+        Some(index) => stores[..=index].rotate_right(1),
+        None => {
+            stores.truncate(STORES_PER_HANDLE - 1);
+            stores.insert(0, Routes::new(servers.clone()));
         }
-        &mut self.stores[0].1
     }
+    Ok(work(&mut stores[0]))
 }
 
 fn build() -> Result<Pool<Handles>> {
@@ -94,7 +78,5 @@ fn build() -> Result<Pool<Handles>> {
         let builder = Pool::builder().max_size(HANDLES).thread_pool(Arc::new(filler));
         builder.test_on_check_out(false).idle_timeout(None).max_lifetime(None).build(Handles).ok()
     });
-    pool.ok_or_else(|| {
-        Error::from(RedisOutage::Client("The pool of Redis connections could not start its thread".into()))
-    })
+    Ok(pool.ok_or(RedisOutage::PoolNotStarted)?)
 }

@@ -8,11 +8,7 @@ use crate::error::{Error, RedisOutage, quoted};
 #[derive(Debug, PartialEq)]
 pub enum Refusal {
     NoScript,
-    /// The slot is on another node: for good, or for this call alone while it `migrates`.
-    Redirect {
-        to: Address,
-        migrates: bool,
-    },
+    Redirect(Redirect),
     /// The call's keys are on two nodes for a moment.
     TryAgain,
     /// The server is a replica, so the script stopped before its first write.
@@ -21,76 +17,92 @@ pub enum Refusal {
     Unwritable,
     /// A fault in the set-up, with what to do about it.
     Mistake(&'static str),
+    /// The script stopped at this line, for a reason that we do not know. It may have written.
+    ScriptError(u32),
     Unavailable,
+}
+
+/// The slot is on another node: for good after `MOVED`, or for this call alone after `ASK`.
+#[derive(Debug, PartialEq)]
+pub struct Redirect {
+    pub to: Address,
+    pub is_ask: bool,
 }
 
 const PASSWORD: &str = "check the username and password, or for a sentinel \"sentinel_password\"";
 const ACL: &str = "its ACL must allow the user this command and these keys";
+const FOREIGN_KEY: &str = "check that nothing else writes keys under this prefix";
 pub const USE_CLUSTER: &str = "it is a Cluster node, so use redis+cluster://";
+/// Phrases of a plain `ERR`, each with its advice.
+const MISTAKES: [(&str, &str); 4] = [
+    ("not allowed in cluster mode", USE_CLUSTER),
+    ("cluster support disabled", "it is not a Cluster node, so use redis://"),
+    ("unknown command", "check that the DSN's scheme fits this kind of server"),
+    ("DB index", "check the DSN's database"),
+];
 
 impl Refusal {
     pub fn of(error: &ServerError, from: &Address) -> Self {
         let details = error.details().unwrap_or_default();
-        // Before Redis 7, an error from inside a script comes wrapped in an ERR.
-        let is = |code: &str| {
-            error.code() == code || error.code() == "ERR" && details.contains(&format!("-{code} "))
-        };
         let says = |phrase: &str| details.contains(phrase);
-        match error.code() {
-            "NOSCRIPT" => Self::NoScript,
-            "TRYAGAIN" => Self::TryAgain,
-            code @ ("MOVED" | "ASK") => redirection(details, from)
-                .map_or(Self::Unavailable, |to| Self::Redirect { to, migrates: code == "ASK" }),
+        let line = script_line(details);
+        match if error.code() == "ERR" && line.is_some() { wrapped_code(details) } else { error.code() } {
+            "NOSCRIPT" if line.is_none() => Self::NoScript,
+            "TRYAGAIN" if line.is_none() => Self::TryAgain,
+            code @ ("MOVED" | "ASK") if line.is_none() => redirection(details, from)
+                .map_or(Self::Unavailable, |to| Self::Redirect(Redirect { to, is_ask: code == "ASK" })),
+            "READONLY" | "MASTERDOWN" => Self::Demoted,
+            "OOM" | "MISCONF" | "NOREPLICAS" => Self::Unwritable,
+            "WRONGTYPE" | "RATELIMITER" => Self::Mistake(FOREIGN_KEY),
             "NOAUTH" | "WRONGPASS" => Self::Mistake(PASSWORD),
             "NOPERM" => Self::Mistake(ACL),
             "CROSSSLOT" => Self::Mistake(USE_CLUSTER),
             "DENIED" => Self::Mistake("its protected mode needs a password to be set"),
-            _ if is("READONLY") || is("MASTERDOWN") => Self::Demoted,
-            _ if is("OOM") || is("MISCONF") || is("NOREPLICAS") => Self::Unwritable,
             _ if says("ACL failure") || says("The user executing the script") => Self::Mistake(ACL),
-            _ if says("not allowed in cluster mode") => Self::Mistake(USE_CLUSTER),
-            _ if says("cluster support disabled") => {
-                Self::Mistake("it is not a Cluster node, so use redis://")
-            }
-            _ if says("unknown command") => {
-                Self::Mistake("check that the DSN's scheme fits this kind of server")
-            }
-            _ if says("DB index") => Self::Mistake("check the DSN's database"),
-            _ if is("WRONGTYPE") || is("RATELIMITER") || says("RATELIMITER ") || says("user_script") => {
-                Self::Mistake("check that nothing else writes keys under this prefix")
-            }
-            _ => Self::Unavailable,
+            _ if let Some(line) = line => Self::ScriptError(line),
+            _ => MISTAKES.iter().find(|it| says(it.0)).map_or(Self::Unavailable, |it| Self::Mistake(it.1)),
         }
     }
 
     pub fn into_error(self, error: &ServerError, from: &Address) -> Error {
-        // Leaves out an unknown command's arguments, and the long preamble of a script's error before Redis 7.
-        let details = error.details().and_then(|text| text.split(", with args").next()).unwrap_or_default();
-        let details = details
-            .split_once("): ")
-            .filter(|(start, _)| start.starts_with("Error running"))
-            .map_or(details, |it| it.1);
-        let answer = format!("Redis at {from} answered {}", quoted(format!("{} {details}", error.code())));
+        let text = format!("{} {}", error.code(), gist(error.details().unwrap_or_default()));
+        let (address, reply) = (from.to_string().into(), quoted(text).into());
         match self {
-            Self::Mistake(advice) => Error::Configuration(format!("{answer}; {advice}")),
-            _ => Error::from(RedisOutage::Client(answer)),
+            Self::Mistake(hint) => Error::Configuration(format!("Redis at {from} answered {reply}; {hint}")),
+            Self::ScriptError(line) => RedisOutage::Script { address, reply, line }.into(),
+            _ => RedisOutage::Refused { address, reply }.into(),
         }
     }
 
     /// For the reply to `AUTH`, whose text may repeat the password and is never shown.
     pub fn of_login(error: &ServerError, from: &Address) -> Error {
         let details = error.details().unwrap_or_default();
+        let address = from.to_string().into();
         let mistake = |cause| Error::Configuration(format!("Redis at {from} refused the login: {cause}"));
         match Self::of(error, from) {
             Self::Mistake(advice) => mistake(advice),
             _ if details.contains("without any password") => mistake("it has no password, so give none"),
             _ if details.contains("password") => mistake(PASSWORD),
-            _ if details.contains("max number of clients") => Error::from(RedisOutage::Client(format!(
-                "Redis at {from} has reached its max number of clients"
-            ))),
-            _ => Error::from(RedisOutage::Client(format!("Redis at {from} cannot take a login now"))),
+            _ if details.contains("max number of clients") => RedisOutage::TooManyClients { address }.into(),
+            _ => RedisOutage::LoginUnavailable { address }.into(),
         }
     }
+}
+
+/// The line that an error from inside a script names, as in "on @user_script:12."
+fn script_line(details: &str) -> Option<u32> {
+    details.split_once("user_script:")?.1.split([':', '.']).next()?.trim().parse().ok()
+}
+
+/// The text of an error, less an unknown command's arguments and the preamble that scripts had before Redis 7.
+fn gist(details: &str) -> &str {
+    let details = details.split(", with args").next().unwrap_or_default();
+    details.strip_prefix("Error running").and_then(|rest| rest.split_once("): ")).map_or(details, |it| it.1)
+}
+
+/// The code that an `ERR` from inside a script may wrap, as in "@user_script:1: -OOM command not allowed".
+fn wrapped_code(details: &str) -> &str {
+    gist(details).split(' ').find(|word| !word.ends_with(':')).unwrap_or_default().trim_start_matches('-')
 }
 
 /// Reads "3999 127.0.0.1:6381".
@@ -109,14 +121,14 @@ pub fn announced(host: &str, port: u16, by: &Address) -> Option<Address> {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    fn tcp(host: &str, port: u16) -> Address {
+    pub fn tcp(host: &str, port: u16) -> Address {
         Address::Tcp { host: host.into(), port }
     }
 
-    fn error(line: &str) -> ServerError {
+    pub fn error(line: &str) -> ServerError {
         match redis::parse_redis_value(format!("-{line}\r\n").as_bytes()) {
             Ok(redis::Value::ServerError(error)) => error,
             other => panic!("{other:?}"),
@@ -127,8 +139,8 @@ mod tests {
     fn replies_of_every_version_are_sorted() {
         const WRAPPED: &str = "ERR Error running script (call to f_1): @user_script:1: @user_script: 1:";
         for (line, expected) in [
-            ("MOVED 1 ::1:7000".into(), Refusal::Redirect { to: tcp("::1", 7000), migrates: false }),
-            ("ASK 1 :7000".into(), Refusal::Redirect { to: tcp("seed", 7000), migrates: true }),
+            ("MOVED 1 ::1:7000".into(), Refusal::Redirect(Redirect { to: tcp("::1", 7000), is_ask: false })),
+            ("ASK 1 :7000".into(), Refusal::Redirect(Redirect { to: tcp("seed", 7000), is_ask: true })),
             ("MOVED nowhere".into(), Refusal::Unavailable),
             ("READONLY You can't write script: 1, on @user_script:1.".into(), Refusal::Demoted),
             (format!("{WRAPPED} -READONLY You can't write"), Refusal::Demoted),
@@ -142,6 +154,41 @@ mod tests {
             ("ERR max number of clients reached".into(), Refusal::Unavailable),
         ] {
             assert_eq!(Refusal::of(&error(&line), &tcp("seed", 1)), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn only_a_value_that_is_not_ours_is_blamed_on_the_keys() {
+        for line in [
+            "WRONGTYPE Operation against a key script: 1f, on @user_script:4.",
+            "ERR Error running script (call to f_1): @user_script:4: WRONGTYPE Operation against a key",
+            "RATELIMITER rate_limit:{unknown command} is not a counter of format 1",
+            "RATELIMITER k is not a counter script: 1f, on @user_script:4.",
+            "ERR user_script:4: RATELIMITER {a: -READONLY b} is not a counter script: 1f, on @user_script:4.",
+            "ERR Error running script (call to f_1): @user_script:4: user_script:4: RATELIMITER k is not",
+        ] {
+            assert_eq!(Refusal::of(&error(line), &tcp("seed", 1)), Refusal::Mistake(FOREIGN_KEY), "{line}");
+        }
+    }
+
+    #[test]
+    fn any_other_error_of_a_script_is_an_outage_that_keeps_its_line() {
+        let hash = "f".repeat(40);
+        for (start, cause) in [
+            ("", "Script attempted to access a non local key in a cluster node"),
+            ("user_script:112: ", "attempt to compare nil with number"),
+            ("", "unknown command 'TIME'"),
+            ("Error compiling script (new function): user_script:112: ", "unexpected symbol"),
+            (
+                "Error running script (call to f_1): @user_script:112: @user_script: 112: ",
+                "Lua script attempted",
+            ),
+        ] {
+            let reply = error(&format!("ERR {start}{cause} script: {hash}, on @user_script:112."));
+            let outage = Refusal::of(&reply, &tcp("seed", 1)).into_error(&reply, &tcp("seed", 1));
+            let message = outage.to_string();
+            assert!(matches!(outage, Error::Outage(_)), "{message}");
+            assert!(message.contains(cause) && message.ends_with("from line 112 of the script"), "{message}");
         }
     }
 

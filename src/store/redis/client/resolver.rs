@@ -12,20 +12,16 @@ use crate::time::{Micros, uptime};
 
 type Lookup = Arc<OnceLock<io::Result<Vec<SocketAddr>>>>;
 
-/// The addresses of one host, kept until they are doubted.
+/// The addresses of one host, kept while they are trusted.
 #[derive(Default)]
 pub struct Resolver {
     known: Vec<SocketAddr>,
-    trusted: bool,
+    pub trusted: bool,
     /// One that outlasts a call serves a later call, so a slow resolver has one thread at most.
     running: Option<Lookup>,
 }
 
 impl Resolver {
-    pub fn doubt(&mut self) {
-        self.trusted = false;
-    }
-
     pub fn addresses(&mut self, host: &str, port: u16, until: Micros) -> io::Result<&[SocketAddr]> {
         if let Ok(ip) = host.parse::<IpAddr>() {
             self.known = vec![SocketAddr::new(ip, port)];
@@ -95,7 +91,7 @@ mod tests {
             assert_eq!(resolver.resolve(|| Ok(vec![]), uptime() + MINUTE).unwrap(), [address]);
         }
 
-        resolver.doubt();
+        resolver.trusted = false;
         let (answer, answered) = mpsc::channel();
         assert_eq!(
             resolver.resolve(move || answered.recv().unwrap(), uptime() + MILLISECOND).unwrap(),

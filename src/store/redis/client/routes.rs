@@ -30,7 +30,7 @@ pub struct Routes {
     /// Something has hinted that the routes are wrong.
     pub doubted: bool,
     /// [`Servers::identity`].
-    pub name: String,
+    pub name: Arc<str>,
     /// Kept for its buffers.
     pub command: Cmd,
 }
@@ -38,23 +38,22 @@ pub struct Routes {
 impl Routes {
     pub fn new(servers: Arc<Servers>) -> Self {
         let is_sentinel = matches!(servers.topology, Topology::Sentinel { .. });
-        let (shards, owners) =
-            if servers.topology == Topology::Single { (vec![0], vec![0]) } else { (vec![], vec![]) };
+        let known_shards = usize::from(servers.topology == Topology::Single);
         Self {
             nodes: servers.addresses.iter().map(|address| Node::new(address.clone(), is_sentinel)).collect(),
-            shards,
-            owners,
+            shards: vec![0; known_shards],
+            owners: vec![0; known_shards],
             informer: 0,
             asked_at: 0,
             doubted: false,
-            name: servers.identity(),
+            name: servers.identity().into(),
             command: Cmd::new(),
-            dialer: Dialer::new(servers),
+            dialer: Dialer { servers, tls: None },
         }
     }
 
-    pub fn topology(&self) -> &Topology {
-        &self.dialer.servers.topology
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.dialer.servers.topology, Topology::Cluster)
     }
 
     pub fn shard_of(&self, slot: u16) -> Option<usize> {
@@ -67,14 +66,12 @@ impl Routes {
 
     /// The data node at `address`, which is added if it is new.
     pub fn node_at(&mut self, address: &Address) -> usize {
-        let sentinels =
-            if *self.topology() == Topology::Cluster { 0 } else { self.dialer.servers.addresses.len() };
-        (sentinels..self.nodes.len()).find(|&node| self.nodes[node].address == *address).unwrap_or_else(
-            || {
-                self.nodes.push(Node::new(address.clone(), false));
-                self.nodes.len() - 1
-            },
-        )
+        let sentinels = if self.is_cluster() { 0 } else { self.dialer.servers.addresses.len() };
+        let known = (sentinels..self.nodes.len()).find(|&node| self.nodes[node].address == *address);
+        known.unwrap_or_else(|| {
+            self.nodes.push(Node::new(address.clone(), false));
+            self.nodes.len() - 1
+        })
     }
 
     pub fn move_slot(&mut self, slot: u16, to: &Address) {
@@ -107,10 +104,8 @@ impl Routes {
         for (tried, &candidate) in candidates.iter().enumerate() {
             let node = &mut self.nodes[candidate];
             let turn = share(until, candidates.len() - tried);
-            match node
-                .open(&mut self.dialer, turn)
-                .and_then(|()| discovery::ask(node, &servers.topology, turn))
-            {
+            let opened = node.open(&mut self.dialer, turn);
+            match opened.and_then(|()| discovery::ask(node, &servers.topology, turn)) {
                 Ok(ranges) => {
                     self.informer = candidate;
                     self.adopt(ranges);
@@ -119,8 +114,7 @@ impl Routes {
                 Err(error) => {
                     node.failed_at = uptime();
                     // A mistake explains more than a node that is down.
-                    failure =
-                        failure.filter(|first| matches!(first, Error::Configuration(_))).or(Some(error));
+                    failure = failure.filter(|it| matches!(it, Error::Configuration(_))).or(Some(error));
                 }
             }
             if uptime() >= until {
@@ -131,14 +125,12 @@ impl Routes {
     }
 
     fn adopt(&mut self, mut ranges: Vec<SlotRange>) {
-        let (seeds, mut position) = (self.dialer.servers.addresses.len(), 0);
-        self.nodes.retain(|node| {
-            position += 1;
-            position <= seeds || ranges.iter().any(|range| range.primary == node.address)
-        });
+        let seeds = self.dialer.servers.addresses.len();
+        let is_retired = |node: &mut Node| ranges.iter().all(|range| range.primary != node.address);
+        self.nodes.extract_if(seeds.., is_retired).for_each(drop);
         ranges.sort_by_key(|range| *range.slots.start());
         self.shards.clear();
-        self.owners = vec![UNSERVED; if *self.topology() == Topology::Cluster { SLOTS } else { 1 }];
+        self.owners = vec![UNSERVED; if self.is_cluster() { SLOTS } else { 1 }];
         for range in ranges {
             let shard = self.shard_at(&range.primary).unwrap_or_else(|| {
                 let node = self.node_at(&range.primary);

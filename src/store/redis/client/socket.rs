@@ -19,13 +19,13 @@ use crate::time::{Micros, SECOND, uptime};
 /// Well within the time after which load balancers and NAT forget an idle connection without a word.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
-/// Writes never wait. Reads wait only while `patient` is set.
+/// Writes never wait. Reads wait only while `may_block` is set.
 pub struct Socket {
     fd: OwnedFd,
-    /// Lets a read wait for the socket's patience, which saves a `poll` on every call.
-    pub patient: bool,
-    /// Bytes handed to the kernel so far.
-    pub written: u64,
+    /// Lets a read wait for up to the read timeout, which saves a `poll` on every call.
+    pub may_block: bool,
+    /// Some bytes have been handed to the kernel since this was last cleared.
+    pub has_written: bool,
 }
 
 impl Socket {
@@ -63,11 +63,11 @@ impl Socket {
             other => other?,
         }
         rustix::io::ioctl_fionbio(&fd, false)?;
-        Ok(Self { fd, patient: false, written: 0 })
+        Ok(Self { fd, may_block: false, has_written: false })
     }
 
-    pub fn set_patience(&self, patience: Micros) -> io::Result<()> {
-        Ok(sockopt::set_socket_timeout(&self.fd, sockopt::Timeout::Recv, Some(duration(patience)))?)
+    pub fn set_read_timeout(&self, timeout: Micros) -> io::Result<()> {
+        Ok(sockopt::set_socket_timeout(&self.fd, sockopt::Timeout::Recv, Some(duration(timeout)))?)
     }
 
     /// False if the peer has closed, or has sent what nobody asked for.
@@ -86,8 +86,8 @@ impl Socket {
 
 impl Read for Socket {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match net::recv(&self.fd, buffer, if self.patient { RecvFlags::empty() } else { RecvFlags::DONTWAIT })
-        {
+        let flags = if self.may_block { RecvFlags::empty() } else { RecvFlags::DONTWAIT };
+        match net::recv(&self.fd, buffer, flags) {
             Ok((0, _)) => Err(closed()),
             Ok((length, _)) => Ok(length),
             Err(Errno::INTR) => Err(ErrorKind::WouldBlock.into()),
@@ -99,7 +99,7 @@ impl Read for Socket {
 impl Write for Socket {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let length = net::send(&self.fd, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)?;
-        self.written += length as u64;
+        self.has_written = true;
         Ok(length)
     }
 

@@ -12,7 +12,9 @@ use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
 use crate::dsn::TlsFiles;
 use crate::error::{Error, Result};
 
-pub fn load(files: &TlsFiles) -> Result<Arc<ClientConfig>> {
+pub type TlsConfig = Arc<ClientConfig>;
+
+pub fn load(files: &TlsFiles) -> Result<TlsConfig> {
     let mut roots = RootCertStore::empty();
     match &files.ca {
         Some(path) => {
@@ -68,11 +70,8 @@ pub fn advice(error: &io::Error) -> Option<&'static str> {
 }
 
 pub fn is_wrong_name(error: &io::Error) -> bool {
-    use CertificateError::{NotValidForName, NotValidForNameContext};
-    matches!(
-        cause(error),
-        Some(rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
-    )
+    let Some(rustls::Error::InvalidCertificate(fault)) = cause(error) else { return false };
+    matches!(fault, CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. })
 }
 
 fn cause(error: &io::Error) -> Option<&rustls::Error> {

@@ -12,24 +12,24 @@ const INTERRUPTION: Micros = 8;
 const MOST_SKIPPED: u16 = 1023;
 
 #[derive(Default)]
-pub struct Vigil {
+pub struct BusyPoll {
     /// Calls that will sleep before the next try.
     skipping: u16,
     /// What the last failure set `skipping` to.
-    patience: u16,
+    backoff: u16,
 }
 
-impl Vigil {
+impl BusyPoll {
     /// Returns when the reply has come, or when it is better to sleep for it.
     #[inline]
-    pub fn keep(&mut self, has_come: impl Fn() -> bool) {
+    pub fn wait(&mut self, has_come: impl Fn() -> bool) {
         if self.skipping > 0 {
             self.skipping -= 1;
         } else if pays(has_come) {
-            self.patience /= 2;
+            self.backoff /= 2;
         } else {
-            self.patience = (2 * self.patience + 1).min(MOST_SKIPPED);
-            self.skipping = self.patience;
+            self.backoff = (2 * self.backoff + 1).min(MOST_SKIPPED);
+            self.skipping = self.backoff;
         }
     }
 }
@@ -58,10 +58,10 @@ mod tests {
     #[test]
     fn a_distant_server_or_an_instant_one_is_rarely_watched() {
         for comes in [false, true] {
-            let (mut vigil, mut watched) = (Vigil::default(), 0);
+            let (mut busy_poll, mut watched) = (BusyPoll::default(), 0);
             for _ in 0..10_000 {
                 let looked = Cell::new(false);
-                vigil.keep(|| {
+                busy_poll.wait(|| {
                     looked.set(true);
                     comes
                 });

@@ -1,0 +1,80 @@
+//! What the client is asked to run.
+
+use std::collections::BTreeSet;
+use std::ptr;
+
+use smallvec::SmallVec;
+
+pub struct Script {
+    pub(super) source: String,
+    pub(super) hash: String,
+}
+
+impl Script {
+    pub fn new(source: impl Into<String>) -> Self {
+        let source = source.into();
+        Self { hash: redis::Script::new(&source).get_hash().to_owned(), source }
+    }
+}
+
+/// One run of a script that answers with a string.
+pub struct Call<'a> {
+    pub script: &'a Script,
+    /// `Client::slot` of every key.
+    pub slot: u16,
+    pub keys: &'a [&'a [u8]],
+    pub argument: &'a [u8],
+}
+
+/// Chooses the calls of one pipeline that carry their script's source in place of its hash.
+pub struct Sources {
+    /// Some calls share a slot. One that had to be sent again with its source would run after the others.
+    is_ordered: bool,
+    /// A redirected call loads no script. A slot whose calls then ran only in part would lose its order, so
+    /// with several scripts each slot loads its own.
+    is_per_slot: bool,
+    sent: BTreeSet<(*const Script, u16)>,
+}
+
+impl Sources {
+    pub fn new<'a>(calls: impl Iterator<Item = &'a Call<'a>>) -> Self {
+        let mut calls: SmallVec<[&Call; 8]> = calls.collect();
+        calls.sort_unstable_by_key(|call| call.slot);
+        let is_ordered = calls.windows(2).any(|pair| pair[0].slot == pair[1].slot);
+        let is_per_slot = is_ordered && calls.iter().any(|call| !ptr::eq(call.script, calls[0].script));
+        Self { is_ordered, is_per_slot, sent: BTreeSet::new() }
+    }
+
+    /// Ask once for each call, in the order of sending.
+    pub fn include(&mut self, call: &Call, server_lacks_it: bool) -> bool {
+        let source = (ptr::from_ref(call.script), if self.is_per_slot { call.slot } else { 0 });
+        (self.is_ordered || server_lacks_it) && self.sent.insert(source)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For each call, given as its script and slot, whether it carries the source.
+    fn included<const N: usize>(calls: [(usize, u16); N], server_lacks_it: bool) -> [bool; N] {
+        let scripts = [Script::new("return 'a'"), Script::new(String::from("return 'b'"))];
+        let calls =
+            calls.map(|(script, slot)| Call { script: &scripts[script], slot, keys: &[], argument: b"" });
+        let mut sources = Sources::new(calls.iter());
+        calls.each_ref().map(|call| sources.include(call, server_lacks_it))
+    }
+
+    #[test]
+    fn calls_in_no_order_carry_each_source_once_and_only_when_it_is_missing() {
+        assert_eq!(included([(0, 1), (1, 2), (0, 3)], false), [false; 3]);
+        assert_eq!(included([(0, 1), (1, 2), (0, 3)], true), [true, true, false]);
+    }
+
+    #[test]
+    fn calls_on_one_slot_never_wait_for_a_source() {
+        assert_eq!(included([(0, 1), (0, 2), (0, 2)], false), [true, false, false]);
+        assert_eq!(included([(0, 0), (1, 0), (0, 0), (1, 0)], false), [true, true, false, false]);
+        assert_eq!(included([(0, 1), (0, 2), (1, 2)], false), [true; 3], "slot 1 may have moved");
+    }
+}

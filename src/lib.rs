@@ -5,7 +5,8 @@ pub mod cache;
 pub mod decision;
 pub mod dsn;
 pub mod error;
-pub mod http;
+#[cfg_attr(not(feature = "php"), allow(dead_code))]
+mod http;
 pub mod limit;
 pub mod limiter;
 pub mod log;

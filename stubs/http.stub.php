@@ -5,7 +5,6 @@
 namespace RateLimiter\Internal {
     use RateLimiter\Decision;
     use RateLimiter\Limit;
-    use RateLimiter\Permit;
 
     /**
      * Checked rules. Equal rules are compiled once in a process.
@@ -38,20 +37,21 @@ namespace RateLimiter\Internal {
         public function outline(): array {}
 
         /**
-         * A request outside HTTP, as `Rules::limitsFor` describes it. A null `$path` matches every rule.
+         * What `Rules::limitsFor` gives. A null `$path` matches every rule.
          *
          * @param array<string, mixed> $input
+         * @return array<string, Limit>
          */
-        public function visit(
+        public function limits(
             string $method,
             ?string $path,
             string|int $client,
-            ?string $plan = null,
-            ?string $address = null,
-            array $input = [],
-            string $name = '',
-            int $ipv6Prefix = 64,
-        ): Visit {}
+            ?string $plan,
+            ?string $address,
+            array $input,
+            string $name,
+            int $ipv6Prefix,
+        ): array {}
     }
 
     /**
@@ -59,7 +59,7 @@ namespace RateLimiter\Internal {
      *
      * @internal
      */
-    final class Gate
+    final class Matcher
     {
         /**
          * @param array<array-key, mixed>|RuleSet|Limit|string $rules
@@ -82,67 +82,74 @@ namespace RateLimiter\Internal {
          *
          * @param array<array-key, mixed> $server
          */
-        public function visit(string $method, string $path, array $server, string $forwarded): ?Visit {}
+        public function match(string $method, string $path, array $server, string $forwarded): ?Admission {}
     }
 
     /**
-     * One request: the rules that it matched, and what is known of its sender.
+     * One request's life at the limiter: `admit` before its work, and `finish` after.
      *
      * @internal
-     * @psalm-type Charge = array{
-     *     kind: 'limit'|'shadow'|'permit', key: string, limit: ?Limit, cost: int, maxWait: ?float,
-     *     refundStatuses: list<int>, refundCallable: ?list<string>
-     * }
      */
-    final class Visit
+    final class Admission
     {
-        public const CLIENT = 1;
-        public const PLAN = 2;
-        public const EXTRAS = 4;
-        public const PROXY_WARNING = 8;
-
         private function __construct() {}
 
-        /** What the middleware must see to, as a sum of the constants. */
-        public function needs(): int {}
+        /**
+         * For a caller with keys and limits of its own. Each limit counts as one of `refundCallables`.
+         *
+         * @param array<array-key, Limit|string> $limitsByKey
+         */
+        public static function ofLimits(array $limitsByKey, float $maxWait): Admission {}
 
-        public function setUser(string $id): void {}
+        public function isByClient(): bool {}
 
-        public function setApiKey(string $key): void {}
+        public function isByPlan(): bool {}
 
-        public function setPlan(?string $plan): void {}
+        /** Whether it has no questions, and leaves nothing to log or to finish. */
+        public function isPlain(): bool {}
+
+        public function isProxyWarningDue(): bool {}
 
         /**
-         * A body field with its name, the body's size, or a callable with the keys that lead to it.
+         * A body field comes with its name, and a callable with the keys that lead to it.
          *
-         * @return list<array{'input'|'size'|'callable', list<string>}>
+         * @return list<array{'size'|'input'|'callable', list<string>}>
          */
         public function questions(): array {}
 
-        /** @param list<mixed> $answers one for each question */
-        public function answer(array $answers): void {}
+        /**
+         * Takes permits, charges, waits and tries shadows. Null admits the request with no limit charged.
+         *
+         * @param ?string $client `user:ID`, `key:API_KEY`, or null for the address
+         * @param list<mixed> $answers one for each question
+         */
+        public function admit(\RateLimiter $limiter, ?string $client, ?string $plan, array $answers): ?Decision {}
 
-        /** @return array<string, Limit> the enforced limits by key */
-        public function limits(): array {}
+        /** @return list<Decision> shadows that denied, and permits that were given in an outage */
+        public function notices(\RateLimiter $limiter): array {}
 
-        /** @return list<Charge> every bucket of every rule */
-        public function charges(): array {}
+        public function refusalStatus(Decision $denial): int {}
 
-        /** Charges the enforced limits, with their costs, queues and `onFailure`. Null if there are none. */
-        public function consume(\RateLimiter $limiter): ?Decision {}
+        /** @return list<list<string>> the keys that lead to each */
+        public function refundCallables(): array {}
 
         /**
-         * Asks for the permit at that index of `charges`.
+         * Refunds, and releases the permits.
          *
-         * @return array{?Permit, Decision}
+         * @param ?int $status null if there is no response
+         * @param list<bool> $refunds the answers of `refundCallables`
          */
-        public function acquire(\RateLimiter $limiter, int $charge): array {}
+        public function finish(\RateLimiter $limiter, ?Decision $decision, ?int $status, array $refunds): void {}
+
+        /**
+         * Admits and finishes a logged request, with no sleep.
+         *
+         * @return ?array<string, bool> whether each key denied it, or null if the store had no room
+         */
+        public function replay(\RateLimiter $limiter, ?string $plan, int $status): ?array {}
 
         /** The key whose numbers the decision shows. */
         public static function decidingKey(Decision $decision): string {}
-
-        /** Whether the body's size is a cost that its limit can never admit. */
-        public function isTooLarge(Decision $decision): bool {}
     }
 
     /** @internal */

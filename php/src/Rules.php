@@ -70,7 +70,7 @@ final class Rules
     ): array {
         $client = \is_scalar($client) ? $client : 'user:' . User::id($client);
 
-        return $this->compiled->visit($method, $path, $client, $plan, $address, $input, $name, $ipv6Prefix)->limits();
+        return $this->compiled->limits($method, $path, $client, $plan, $address, $input, $name, $ipv6Prefix);
     }
 
     /**

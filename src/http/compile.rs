@@ -1,17 +1,19 @@
 //! Checks rules and turns them into a [`RuleSet`].
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
 
 use super::key::escape;
 use super::pattern::Pattern;
 use super::rule::{
-    Bucket, CallablePath, Concurrency, Cost, Limits, Needs, OnFailure, Part, Question, RefundWhen, Rule,
-    RuleSet, has_queue,
+    Bucket, CallablePath, Concurrency, Cost, Limits, Part, Question, RefundWhen, Rule, RuleSet,
 };
 use super::value::{Value, within};
+use crate::dsn::OnFailure;
 use crate::error::{Error, Result, nearest, quoted};
-use crate::limit::{Algorithm, Limit, MAX_COUNT, MAX_PERIOD, Spec, check_policy_count};
-use crate::time::{from_seconds, to_seconds};
+use crate::limit::{Algorithm, Limit, MAX_COUNT, MAX_PERIOD, MAX_POLICIES, Spec};
+use crate::time::{MINUTE, Micros, from_seconds, to_seconds};
 
 const OPTIONS: [&str; 11] = [
     "limit",
@@ -26,20 +28,14 @@ const OPTIONS: [&str; 11] = [
     "maxWait",
     "name",
 ];
-const DEFAULT_TTL: f64 = 60.0;
-
-type Options<'a> = &'a [(String, Value)];
+const DEFAULT_TTL: Micros = MINUTE;
 
 /// Whether a text or a list is the name of one of the app's functions or static methods.
 pub type NamesCallable = fn(&Value) -> bool;
 
 impl RuleSet {
     /// `rules` is a map from patterns to rules, or one limit for everything.
-    pub fn compile(rules: &Value) -> Result<Self> {
-        Self::compile_with(rules, |_| false)
-    }
-
-    pub fn compile_with(rules: &Value, names_callable: NamesCallable) -> Result<Self> {
+    pub fn compile(rules: &Value, names_callable: NamesCallable) -> Result<Self> {
         let mut compiler = Compiler { set: Self::default(), cost_by_id: HashMap::default(), names_callable };
         match rules {
             Value::Map(entries) => {
@@ -55,7 +51,27 @@ impl RuleSet {
             }
             _ => return Err(rules.refusal("rules as a map from patterns to limits, or one limit")),
         }
+        compiler.set.check_overlaps()?;
         Ok(compiler.set)
+    }
+
+    /// All of a request's limits go to the store in one call, which takes only so many.
+    fn check_overlaps(&self) -> Result<()> {
+        let count = |numbers: &[usize]| self.get(numbers).map(Rule::policy_count).sum::<usize>();
+        let is_too_many = |numbers: &[usize]| {
+            count(numbers) > MAX_POLICIES && numbers.iter().all(|&at| self.rules[at].is_some())
+        };
+        let defaults = is_too_many(&self.defaults).then(|| self.defaults.clone());
+        let Some(mut overlap) = defaults.or_else(|| self.router.find_overlap(is_too_many)) else {
+            return Ok(());
+        };
+        overlap.sort_unstable();
+        let mut ids: Vec<String> = self.get(&overlap).map(|rule| quoted(&rule.id)).collect();
+        ids.dedup();
+        let (ids, count) = (ids.join(" with "), count(&overlap));
+        mistake(&format!(
+            "rule {ids}: one request would have {count} limits, and may have at most {MAX_POLICIES}"
+        ))
     }
 }
 
@@ -96,8 +112,7 @@ impl Compiler {
     fn add_rule(&mut self, id: &str, value: &Value, path: CallablePath) -> Result<usize> {
         let options = if let Value::Map(options) = value { options.as_slice() } else { &[] };
         let names_callable = self.names_callable;
-        let mut reader =
-            RuleReader { options, path, window_seconds: None, questions: Vec::new(), names_callable };
+        let mut reader = RuleReader { options, path, window: None, questions: Vec::new(), names_callable };
         let rule = reader.rule(id, value)?;
 
         let cost = reader.get("cost").cloned();
@@ -115,18 +130,19 @@ fn number_callables(rules: &mut [Option<Rule>]) {
     for Rule { id, buckets, .. } in rules.iter_mut().flatten() {
         let count = seen.entry(id.as_str()).or_default();
         for part in buckets.iter_mut().flat_map(|bucket| &mut bucket.parts) {
-            if let Part::Asked { place, .. } = part {
-                (*place, *count) = (*count, *count + 1);
+            if let Part::Asked { label, .. } = part {
+                *count += 1;
+                *label = if *count == 1 { "by:".into() } else { format!("by:{count}=") };
             }
         }
     }
 }
 
 struct RuleReader<'a> {
-    options: Options<'a>,
+    options: &'a [(String, Value)],
     /// The keys that lead to the value being read.
     path: CallablePath,
-    window_seconds: Option<f64>,
+    window: Option<Micros>,
     questions: Vec<Question>,
     names_callable: NamesCallable,
 }
@@ -134,19 +150,21 @@ struct RuleReader<'a> {
 impl<'a> RuleReader<'a> {
     fn rule(&mut self, pattern: &str, value: &Value) -> Result<Rule> {
         self.check_option_names()?;
-        self.window_seconds = self.option("windowSeconds", |_, value| seconds(value, 0.001))?;
+        self.window = self.option("windowSeconds", |_, value| seconds(value, 0.001))?;
         let limits = match value {
             Value::Map(_) => self.option("limit", Self::limits)?,
             _ => Some(self.limits(value)?),
         };
-        let default_bucket = || vec![Bucket { parts: vec![Part::Client], limits: limits.clone() }];
-        let buckets = self
+        let buckets = match self
             .option("by", |reader, by| reader.or_callable(by, |reader, by| reader.buckets(by, &limits)))?
-            .unwrap_or_else(default_bucket);
+        {
+            Some(buckets) => buckets,
+            None => vec![Bucket { parts: vec![Part::Client], limits }],
+        };
         let ttl = self.option("ttl", |_, value| seconds(value, 0.001))?;
         let concurrency = self.option("concurrency", |_, value| count(value))?;
 
-        let mut rule = Rule {
+        let rule = Rule {
             id: escape(self.option("name", |_, value| name(value))?.unwrap_or(pattern)),
             buckets,
             cost: self
@@ -155,11 +173,11 @@ impl<'a> RuleReader<'a> {
             shadow: self.option("shadow", Self::limits)?,
             concurrency: concurrency.map(|max| Concurrency { max, ttl: ttl.unwrap_or(DEFAULT_TTL) }),
             refund_when: self
-                .option("refundWhen", |reader, when| reader.or_callable(when, Self::refund_when))?,
+                .option("refundWhen", |reader, when| reader.or_callable(when, Self::refund_when))?
+                .map(Rc::new),
             on_failure: self.option("onFailure", |_, value| on_failure(value))?,
             max_wait: self.option("maxWait", |_, value| seconds(value, 0.0))?,
             questions: std::mem::take(&mut self.questions),
-            needs: Needs::empty(),
         };
         if !rule.enforces() && rule.shadow.is_none() {
             return mistake(
@@ -169,10 +187,6 @@ impl<'a> RuleReader<'a> {
         if ttl.is_some() && concurrency.is_none() {
             return mistake("ttl is the life of a permit, and needs concurrency");
         }
-        let most = |limits: &Limits| limits.known().iter().map(|limit| limit.policies().len()).max();
-        let counters: usize = rule.buckets.iter().flat_map(|bucket| &bucket.limits).filter_map(most).sum();
-        check_policy_count(counters.max(1))?;
-        rule.needs = needs(&rule);
         Ok(rule)
     }
 
@@ -208,21 +222,25 @@ impl<'a> RuleReader<'a> {
         within(key.escape_debug(), result)
     }
 
-    fn ask(&mut self, question: Question) -> usize {
-        self.questions.iter().position(|asked| *asked == question).unwrap_or_else(|| {
-            self.questions.push(question);
-            self.questions.len() - 1
-        })
+    fn ask(&mut self, question: Question) -> Question {
+        if !self.questions.contains(&question) {
+            self.questions.push(question.clone());
+        }
+        question
     }
 
-    fn ask_callable(&mut self) -> usize {
+    fn ask_callable(&mut self) -> Question {
         self.ask(Question::Callable(self.path.clone()))
     }
 
     /// A name is a callable's only where it means nothing else, so a function `ip()` changes no rule.
     fn or_callable<T>(&mut self, value: &Value, read: impl Fn(&mut Self, &Value) -> Result<T>) -> Result<T> {
+        let asked = self.questions.len();
         match read(self, value) {
-            Err(_) if (self.names_callable)(value) => read(self, &Value::Callable),
+            Err(_) if (self.names_callable)(value) => {
+                self.questions.truncate(asked);
+                read(self, &Value::Callable)
+            }
             result => result,
         }
     }
@@ -232,13 +250,13 @@ impl<'a> RuleReader<'a> {
     }
 
     fn written_limits(&mut self, value: &Value) -> Result<Limits> {
-        let window_seconds = self.window_seconds;
+        let window = self.window;
         match value {
-            Value::Callable => Ok(Limits::Asked { question: self.ask_callable(), window_seconds }),
+            Value::Callable => Ok(Limits::Asked { question: self.ask_callable(), window }),
             Value::Map(entries) => {
                 let mut plans = HashMap::default();
                 for (plan, value) in entries {
-                    let limit = optional_limit(value, window_seconds);
+                    let limit = optional_limit(value, window);
                     plans.insert(
                         plan.as_bytes().into(),
                         within(format_args!("plan {}", quoted(plan)), limit)?,
@@ -251,17 +269,16 @@ impl<'a> RuleReader<'a> {
                     }
                 }
             }
-            Value::Text(text) if window_seconds.is_some() && value.number().is_none() => {
+            Value::Text(text) if window.is_some() && value.number().is_none() => {
                 mistake(&format!("{} has its own period, so windowSeconds would be ignored", quoted(text)))
             }
-            _ => limit(value, window_seconds).map(Limits::Fixed),
+            _ => limit(value, window).map(Limits::Fixed),
         }
     }
 
     fn buckets(&mut self, by: &Value, limits: &Option<Limits>) -> Result<Vec<Bucket>> {
         let with_limits = |parts| Bucket { parts, limits: limits.clone() };
         let buckets: Vec<Bucket> = match by {
-            Value::Callable => vec![with_limits(vec![self.asked_part()])],
             Value::Map(_) if limits.is_some() => {
                 return mistake(r#"a map holds the limits, so drop "limit""#);
             }
@@ -272,22 +289,25 @@ impl<'a> RuleReader<'a> {
                 });
                 buckets.collect::<Result<_>>()?
             }
-            _ => {
-                let buckets = by.items().iter().enumerate().map(|(index, item)| match item {
-                    Value::Text(parts) => self.parts(parts).map(with_limits),
-                    Value::Callable => {
-                        self.under(&index.to_string(), |reader| Ok(with_limits(vec![reader.asked_part()])))
-                    }
-                    _ => Err(item.refusal(r#"parts such as "ip" or "ip+input:email""#)),
+            Value::List(items) => {
+                let buckets = items.iter().enumerate().map(|(index, item)| {
+                    self.under(&index.to_string(), |reader| reader.or_callable(item, Self::bucket_parts))
+                        .map(with_limits)
                 });
                 buckets.collect::<Result<_>>()?
             }
+            _ => vec![with_limits(self.bucket_parts(by)?)],
         };
         if buckets.is_empty() { Err(by.refusal("at least one part")) } else { Ok(buckets) }
     }
 
-    fn asked_part(&mut self) -> Part {
-        Part::Asked { question: self.ask_callable(), place: 0 }
+    fn bucket_parts(&mut self, value: &Value) -> Result<Vec<Part>> {
+        match value {
+            Value::Text(parts) => self.parts(parts),
+            // `number_callables` gives the label.
+            Value::Callable => Ok(vec![Part::Asked { label: String::new(), question: self.ask_callable() }]),
+            _ => Err(value.refusal(r#"parts such as "ip" or "ip+input:email""#)),
+        }
     }
 
     fn parts(&mut self, text: &str) -> Result<Vec<Part>> {
@@ -298,7 +318,8 @@ impl<'a> RuleReader<'a> {
                 ("ip", "") => Ok(Part::Address),
                 ("global", "") => Ok(Part::Global),
                 ("input", field) if !field.is_empty() && !field.contains(',') => {
-                    Ok(Part::Input(escape(field), self.ask(Question::Input(field.into()))))
+                    let question = self.ask(Question::Input(field.into()));
+                    Ok(Part::Input { label: format!("input:{}=", escape(field)), question })
                 }
                 _ => mistake(&format!("{} is not client, ip, global or input:NAME", quoted(part))),
             }
@@ -334,15 +355,13 @@ fn mistake<T>(cause: &str) -> Result<T> {
 }
 
 /// A plan's limit, or what a `limit` callable returned. Null is unlimited.
-pub fn optional_limit(value: &Value, window_seconds: Option<f64>) -> Result<Option<Limit>> {
-    (*value != Value::Null).then(|| limit(value, window_seconds)).transpose()
+pub fn optional_limit(value: &Value, window: Option<Micros>) -> Result<Option<Limit>> {
+    (*value != Value::Null).then(|| limit(value, window)).transpose()
 }
 
-fn limit(value: &Value, window_seconds: Option<f64>) -> Result<Limit> {
-    let limits = value.items().iter().map(|item| match (item, item.number(), window_seconds) {
-        (_, Some(_), Some(seconds)) => {
-            Limit::new(vec![Spec::new(Algorithm::Sliding, count(item)?, from_seconds(seconds))])
-        }
+fn limit(value: &Value, window: Option<Micros>) -> Result<Limit> {
+    let limits = value.items().iter().map(|item| match (item, item.number(), window) {
+        (_, Some(_), Some(window)) => Limit::new(vec![Spec::new(Algorithm::Sliding, count(item)?, window)]),
         (_, Some(number), None) => {
             mistake(&format!(r#"{number} has no period; write "{number}/minute", or add windowSeconds"#))
         }
@@ -360,9 +379,11 @@ fn count(value: &Value) -> Result<i64> {
     count.ok_or_else(|| value.refusal("a whole number from 0 to 2^47"))
 }
 
-pub fn seconds(value: &Value, least: f64) -> Result<f64> {
+pub fn seconds(value: &Value, least: f64) -> Result<Micros> {
     let seconds = value.number().filter(|seconds| (least..=to_seconds(MAX_PERIOD)).contains(seconds));
-    seconds.ok_or_else(|| value.refusal(&format!("a number of seconds from {least} up to 400 days")))
+    seconds
+        .map(from_seconds)
+        .ok_or_else(|| value.refusal(&format!("a number of seconds from {least} up to 400 days")))
 }
 
 fn name(value: &Value) -> Result<&str> {
@@ -378,20 +399,4 @@ fn on_failure(value: &Value) -> Result<OnFailure> {
         Value::Text(text) if text.trim().eq_ignore_ascii_case("deny") => Ok(OnFailure::Deny),
         _ => Err(value.refusal(r#""allow" or "deny""#)),
     }
-}
-
-fn needs(rule: &Rule) -> Needs {
-    let is_plain = rule.questions.is_empty()
-        && matches!(rule.cost, Cost::Fixed(1))
-        && rule.shadow.is_none()
-        && rule.concurrency.is_none()
-        && rule.refund_when.is_none()
-        && rule.on_failure.is_none()
-        && !rule.limits().flat_map(Limits::known).any(has_queue);
-
-    let mut needs = Needs::empty();
-    needs.set(Needs::CLIENT, rule.parts().any(|part| matches!(part, Part::Client)));
-    needs.set(Needs::PLAN, rule.limits().any(|limits| matches!(limits, Limits::ByPlan { .. })));
-    needs.set(Needs::EXTRAS, !is_plain);
-    needs
 }

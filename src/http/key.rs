@@ -55,6 +55,12 @@ impl Identity {
         Self(text)
     }
 
+    /// Reads `user:ID` or `key:API_KEY`.
+    pub fn named(text: &[u8]) -> Option<Self> {
+        let after = |label: &[u8]| text.strip_prefix(label).filter(|rest| !rest.is_empty());
+        after(b"user:").map(Self::user).or_else(|| after(b"key:").map(Self::api_key))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -62,18 +68,17 @@ impl Identity {
 
 /// Reads a client named outside HTTP. Bare text that is not an address is a user's id.
 pub fn named_client(text: &[u8], prefix: Ipv6Prefix) -> Result<(Option<Identity>, Option<IpNet>)> {
-    let client = if let Some(id) = text.strip_prefix(b"user:") {
-        (!id.is_empty()).then(|| (Some(Identity::user(id)), None))
-    } else if let Some(key) = text.strip_prefix(b"key:") {
-        (!key.is_empty()).then(|| (Some(Identity::api_key(key)), None))
-    } else if let Some(address) = address::parse(text.strip_prefix(b"ip:").unwrap_or(text)) {
-        Some((None, Some(prefix.network(address))))
-    } else {
-        (!text.is_empty() && !text.starts_with(b"ip:")).then(|| (Some(Identity::user(text)), None))
-    };
-    client.ok_or_else(|| {
-        Error::Value(r#"a client is an id, an address, "user:ID", "key:API_KEY" or "ip:ADDRESS""#.into())
-    })
+    if let Some(address) = address::parse(text.strip_prefix(b"ip:").unwrap_or(text)) {
+        return Ok((None, Some(prefix.network(address))));
+    }
+    let is_bare =
+        !text.is_empty() && ![&b"user:"[..], b"key:", b"ip:"].iter().any(|label| text.starts_with(label));
+    match if is_bare { Some(Identity::user(text)) } else { Identity::named(text) } {
+        None => Err(Error::Value(
+            r#"a client is an id, an address, "user:ID", "key:API_KEY" or "ip:ADDRESS""#.into(),
+        )),
+        identity => Ok((identity, None)),
+    }
 }
 
 pub fn push_address(key: &mut String, network: Option<IpNet>) {

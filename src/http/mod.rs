@@ -1,19 +1,22 @@
-//! From a request to the keys and limits that it is charged under.
+//! From an HTTP request to its admission.
 //!
-//! Rules arrive as a [`value::Value`] and are compiled once into a [`rule::RuleSet`]. For each request,
-//! [`router`] finds the rules, [`forwarded`] the address, [`charge`] what to ask of the limiter, and
-//! `enforce` asks it.
+//! Rules arrive as a [`value::Value`] and are compiled once into a [`rule::RuleSet`]. Then, for each request:
+//!
+//! 1. A [`matcher::Matcher`] finds its rules and its address, and gives a [`request::Request`].
+//! 2. The caller answers the request's questions, and gets its [`charge::Charge`]s.
+//! 3. An [`admission::Admission`] takes those to the limiter, and is finished when the response is known.
 
 pub mod address;
+pub mod admission;
 pub mod charge;
 pub mod compile;
-mod enforce;
 pub mod file;
 pub mod forwarded;
-pub mod gate;
 pub mod key;
-pub mod outline;
+pub mod matcher;
+mod outline;
 mod pattern;
+pub mod request;
 pub mod router;
 pub mod rule;
 #[cfg(test)]

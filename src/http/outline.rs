@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::rule::{Cost, Limits, Part, RefundWhen, Rule, RuleSet};
+use super::rule::{Cost, Limits, Question, RefundWhen, Rule, RuleSet};
 
 pub struct Outline<'a> {
     pub rule: &'a str,
@@ -18,16 +18,14 @@ impl RuleSet {
 }
 
 fn outline(rule: &Rule) -> Outline<'_> {
-    let parts = rule.parts().filter_map(|part| match part {
-        Part::Client => Some("client"),
-        Part::Input(..) => Some("input"),
-        Part::Asked { .. } => Some("callable"),
-        Part::Address | Part::Global => None,
+    let questions = rule.questions.iter().map(|question| match (question, &rule.cost) {
+        (_, Cost::Asked(cost)) if question == cost => "cost",
+        (Question::Input(_), _) => "input",
+        _ => "callable",
     });
     let options = [
-        rule.limits().any(|limits| matches!(limits, Limits::Asked { .. })).then_some("callable"),
-        matches!(rule.cost, Cost::Asked(_)).then_some("cost"),
-        matches!(rule.refund_when, Some(RefundWhen::Callable(_))).then_some("refund"),
+        rule.is_by_client().then_some("client"),
+        matches!(rule.refund_when.as_deref(), Some(RefundWhen::Callable(_))).then_some("refund"),
         rule.concurrency.map(|_| "concurrency"),
     ];
     let plans = rule.limits().filter_map(|limits| match limits {
@@ -37,6 +35,6 @@ fn outline(rule: &Rule) -> Outline<'_> {
     Outline {
         rule: &rule.id,
         plans: plans.flatten().collect(),
-        depends_on: parts.chain(options.into_iter().flatten()).collect(),
+        depends_on: questions.chain(options.into_iter().flatten()).collect(),
     }
 }

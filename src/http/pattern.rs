@@ -47,6 +47,11 @@ impl Methods {
         }
     }
 
+    /// What `covering` gives for each method that a request can have.
+    pub fn of_every_request() -> impl Iterator<Item = Self> {
+        METHODS.iter().map(|method| Self::covering(method.as_bytes()))
+    }
+
     pub fn overlaps(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }

@@ -1,6 +1,7 @@
 //! Finds every pattern that covers a request, in time that does not grow with the number of patterns.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 use percent_encoding::percent_decode;
@@ -10,6 +11,9 @@ use super::pattern::{Methods, Pattern, Segment};
 
 /// The front controller assumed where the server names none.
 const INDEX: &[u8] = b"/index.php";
+
+/// Wildcards can overlap in exponentially many ways, so the search for overlaps has an end.
+const MAX_PATHS_SEARCHED: usize = 100_000;
 
 /// The numbers that patterns were inserted under.
 pub type Matches = SmallVec<[usize; 4]>;
@@ -80,6 +84,29 @@ impl Router {
         found
     }
 
+    /// Patterns that pass `test` together, and that one request can match.
+    pub(super) fn find_overlap(&self, test: impl Fn(&[usize]) -> bool) -> Option<Matches> {
+        // For each path still to try: the nodes that it reaches, and the subtrees that it has entered.
+        let mut paths = vec![(vec![&self.root], Vec::new())];
+        for _ in 0..MAX_PATHS_SEARCHED {
+            let (nodes, mut subtrees) = paths.pop()?;
+            subtrees.extend(nodes.iter().flat_map(|node| &node.here_and_below));
+            let ends = || nodes.iter().flat_map(|node| &node.here).chain(subtrees.iter().copied());
+            let mut by_method =
+                Methods::of_every_request().map(|methods| covered(ends(), methods).collect::<Matches>());
+            if let Some(overlap) = by_method.find(|numbers| test(numbers)) {
+                return Some(overlap);
+            }
+            let wildcards: Vec<&Node> = nodes.iter().filter_map(|node| node.any.as_deref()).collect();
+            for segment in nodes.iter().flat_map(|node| node.literal.keys()).collect::<BTreeSet<_>>() {
+                let literals = nodes.iter().filter_map(|node| node.literal.get(segment));
+                paths.push((literals.chain(wildcards.iter().copied()).collect(), subtrees.clone()));
+            }
+            paths.extend((!nodes.is_empty()).then_some((wildcards, subtrees)));
+        }
+        None
+    }
+
     /// Gives `try_path` each path that the app could take this one for, and whether that is certain.
     fn each_reading(&self, path: &[u8], script: &[u8], try_path: &mut impl FnMut(&[u8], bool)) {
         let folder = &script[..script.iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1)];
@@ -119,13 +146,10 @@ impl Router {
 
 impl Node {
     fn collect(&self, methods: Methods, path: &[u8], found: &mut Matches) {
-        let mut add = |ends: &[(Methods, usize)]| {
-            found.extend(
-                ends.iter().filter(|(covered, _)| covered.overlaps(methods)).map(|(_, number)| *number),
-            );
+        found.extend(covered(&self.here_and_below, methods));
+        let Some((segment, rest)) = first_segment(path) else {
+            return found.extend(covered(&self.here, methods));
         };
-        add(&self.here_and_below);
-        let Some((segment, rest)) = first_segment(path) else { return add(&self.here) };
         for child in [self.literal.get(segment), self.any.as_deref()].into_iter().flatten() {
             child.collect(methods, rest, found);
         }
@@ -135,6 +159,13 @@ impl Node {
     fn names(&self, path: &[u8]) -> bool {
         segments(path).try_fold(self, |node, segment| node.literal.get(segment)).is_some()
     }
+}
+
+fn covered<'a>(
+    ends: impl IntoIterator<Item = &'a (Methods, usize)>,
+    methods: Methods,
+) -> impl Iterator<Item = usize> {
+    ends.into_iter().filter(move |(own, _)| own.overlaps(methods)).map(|(_, number)| *number)
 }
 
 /// The path of a request line's target, which may be a whole URL.

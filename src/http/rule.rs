@@ -1,9 +1,13 @@
 //! Compiled rules.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
 
 use super::router::{Found, Matches, Router};
-use crate::limit::{Algorithm, Limit};
+use crate::dsn::OnFailure;
+use crate::limit::Limit;
+use crate::time::Micros;
 
 #[derive(Default)]
 pub struct RuleSet {
@@ -38,7 +42,7 @@ impl RuleSet {
         (0..self.rules.len()).collect()
     }
 
-    pub fn get<'a>(&'a self, matches: &'a Matches) -> impl Iterator<Item = &'a Rule> {
+    pub fn get<'a>(&'a self, matches: &'a [usize]) -> impl Iterator<Item = &'a Rule> {
         matches.iter().filter_map(|&number| self.rules[number].as_ref())
     }
 }
@@ -50,20 +54,14 @@ pub struct Rule {
     pub cost: Cost,
     pub shadow: Option<Limits>,
     pub concurrency: Option<Concurrency>,
-    pub refund_when: Option<RefundWhen>,
+    pub refund_when: Option<Rc<RefundWhen>>,
     pub on_failure: Option<OnFailure>,
-    /// Seconds.
-    pub max_wait: Option<f64>,
-    /// What must be found out from the request. The `Asked` variants hold a position in this list.
+    pub max_wait: Option<Micros>,
+    /// What must be found out from the body or from callables.
     pub questions: Vec<Question>,
-    pub needs: Needs,
 }
 
 impl Rule {
-    pub(super) fn parts(&self) -> impl Iterator<Item = &Part> {
-        self.buckets.iter().flat_map(|bucket| &bucket.parts)
-    }
-
     /// Those of the shadow too.
     pub(super) fn limits(&self) -> impl Iterator<Item = &Limits> {
         self.buckets.iter().flat_map(|bucket| &bucket.limits).chain(&self.shadow)
@@ -72,18 +70,31 @@ impl Rule {
     pub(super) fn enforces(&self) -> bool {
         self.concurrency.is_some() || self.buckets.iter().any(|bucket| bucket.limits.is_some())
     }
-}
 
-bitflags::bitflags! {
-    /// What the middleware must see to, so that it calls no callable whose answer would go unused.
-    #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-    pub struct Needs: u8 {
-        const CLIENT = 1;
-        const PLAN = 2;
-        /// More than a cost of 1 on limits that admit or deny at once.
-        const EXTRAS = 4;
-        /// A private address that is not trusted sent the forwarded header.
-        const PROXY_WARNING = 8;
+    pub fn is_by_client(&self) -> bool {
+        self.buckets.iter().flat_map(|bucket| &bucket.parts).any(|part| matches!(part, Part::Client))
+    }
+
+    pub fn is_by_plan(&self) -> bool {
+        self.limits().any(|limits| matches!(limits, Limits::ByPlan { .. }))
+    }
+
+    pub(super) fn is_plain(&self) -> bool {
+        self.questions.is_empty()
+            && self.shadow.is_none()
+            && self.concurrency.is_none()
+            && self.refund_when.is_none()
+    }
+
+    /// The most policies that it is known to enforce on one request.
+    pub(super) fn policy_count(&self) -> usize {
+        let count = |limit: &Limit| limit.policies().len();
+        let most = self.buckets.iter().flat_map(|bucket| &bucket.limits).filter_map(|limits| match limits {
+            Limits::Fixed(limit) => Some(count(limit)),
+            Limits::ByPlan { plans, default } => plans.values().chain([default]).flatten().map(count).max(),
+            Limits::Asked { .. } => None,
+        });
+        most.sum()
     }
 }
 
@@ -93,17 +104,13 @@ pub struct Bucket {
     pub limits: Option<Limits>,
 }
 
+/// A `label` is what stands before the answer in a key.
 pub enum Part {
     Client,
     Address,
     Global,
-    /// The body's field of that name, which is escaped for a key.
-    Input(String, usize),
-    /// A callable's answer. `place` counts a pattern's callables from 0, to keep their buckets apart.
-    Asked {
-        question: usize,
-        place: usize,
-    },
+    Input { label: String, question: Question },
+    Asked { label: String, question: Question },
 }
 
 #[derive(Clone)]
@@ -115,37 +122,20 @@ pub enum Limits {
         default: Option<Limit>,
     },
     Asked {
-        question: usize,
-        window_seconds: Option<f64>,
+        question: Question,
+        window: Option<Micros>,
     },
 }
 
-impl Limits {
-    /// Every limit that is known before the request.
-    pub(super) fn known(&self) -> Vec<&Limit> {
-        match self {
-            Self::Fixed(limit) => vec![limit],
-            Self::ByPlan { plans, default } => plans.values().chain([default]).flatten().collect(),
-            Self::Asked { .. } => Vec::new(),
-        }
-    }
-}
-
-pub(super) fn has_queue(limit: &Limit) -> bool {
-    limit.policies().iter().any(|rule| rule.algorithm == Algorithm::Queue)
-}
-
-#[derive(Clone, Copy)]
 pub enum Cost {
     Fixed(i64),
-    Asked(usize),
+    Asked(Question),
 }
 
 #[derive(Clone, Copy)]
 pub struct Concurrency {
     pub max: i64,
-    /// Seconds.
-    pub ttl: f64,
+    pub ttl: Micros,
 }
 
 /// The keys that lead to a callable in the user's array.
@@ -156,14 +146,9 @@ pub enum RefundWhen {
     Callable(CallablePath),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum OnFailure {
-    Allow,
-    Deny,
-}
-
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Question {
+    /// The body's field of that name.
     Input(String),
     BodySize,
     Callable(CallablePath),

@@ -1,58 +1,67 @@
-//! Rules from JSON to keys.
+//! Rules from JSON to keys and admissions.
 
 use std::rc::Rc;
 
-use super::charge::{Answers, Visit};
+use super::admission::Admission;
+use super::charge;
 use super::key::Identity;
-use super::rule::RuleSet;
+use super::request::{Facts, Request};
+use super::rule::{Question, RuleSet};
 use super::value::Value;
-use crate::error::Result;
+use crate::dsn::Config;
+use crate::error::{Outage, Result};
+use crate::limiter::Limiter;
+use crate::time::{Clock, SECOND};
 
 fn compile(json: &str) -> Result<RuleSet> {
-    RuleSet::compile(&Value::from_json(json.as_bytes())?)
+    RuleSet::compile(&Value::from_json(json.as_bytes())?, |_| false)
 }
 
-fn visit(json: &str, path: &str) -> Visit {
+fn request(json: &str, path: &str) -> Request {
     let rules = Rc::new(compile(json).unwrap());
     let matches = rules.matching(b"GET", path.as_bytes(), None);
-    let mut visit = Visit::new(rules, matches, String::new());
-    visit.address = "192.0.2.1/32".parse().ok();
-    visit
+    let facts = Facts { address: "192.0.2.1/32".parse().ok(), ..Facts::default() };
+    Request { rules, matches, prefix: String::new(), max_wait: SECOND, facts }
 }
 
-fn limits(visit: &Visit) -> Vec<String> {
-    visit.bill().unwrap().items.iter().map(|item| format!("{} {}", item.key, item.limit)).collect()
+fn limits(request: &Request) -> Vec<String> {
+    let charges = request.charges().unwrap();
+    charge::enforced(&charges)
+        .unwrap()
+        .iter()
+        .map(|(key, limit, _)| format!("{} {limit}", key.escape_ascii()))
+        .collect()
 }
 
 #[test]
 fn every_match_applies_and_the_default_only_without_one() {
     let rules =
         r#"{"/a/*": "9/s", "/a/b": "2/s", "/a/free": null, "/try": {"shadow": "1/s"}, "default": "5/s"}"#;
-    assert_eq!(limits(&visit(rules, "/a/b")), ["/a/*|ip:192.0.2.1 9/second", "/a/b|ip:192.0.2.1 2/second"]);
-    assert_eq!(limits(&visit(rules, "/b")), ["default|ip:192.0.2.1 5/second"]);
-    assert_eq!(limits(&visit(rules, "/try")), ["default|ip:192.0.2.1 5/second"]);
-    assert!(limits(&visit(rules, "/a/free")).is_empty());
-    assert!(limits(&visit(r#"{"default": null}"#, "/")).is_empty());
+    assert_eq!(limits(&request(rules, "/a/b")), ["/a/*|ip:192.0.2.1 9/second", "/a/b|ip:192.0.2.1 2/second"]);
+    assert_eq!(limits(&request(rules, "/b")), ["default|ip:192.0.2.1 5/second"]);
+    assert_eq!(limits(&request(rules, "/try")), ["default|ip:192.0.2.1 5/second"]);
+    assert!(limits(&request(rules, "/a/free")).is_empty());
+    assert!(limits(&request(r#"{"default": null}"#, "/")).is_empty());
 }
 
 #[test]
 fn a_lone_limit_is_known_by_its_text() {
-    assert_eq!(limits(&visit(r#""5 per Minute""#, "/")), ["5/minute|ip:192.0.2.1 5/minute"]);
+    assert_eq!(limits(&request(r#""5 per Minute""#, "/")), ["5/minute|ip:192.0.2.1 5/minute"]);
 }
 
 #[test]
 fn rules_of_one_name_share_a_key() {
     let rules = r#"{"/*": {"name": "a|b", "limit": ["9/s", "99/m"]}, "/x": {"name": "a|b", "limit": "1/h"}}"#;
-    assert_eq!(limits(&visit(rules, "/x")), ["a%7Cb|ip:192.0.2.1 9/second; 99/minute; 1/hour"]);
+    assert_eq!(limits(&request(rules, "/x")), ["a%7Cb|ip:192.0.2.1 9/second; 99/minute; 1/hour"]);
 }
 
 #[test]
 fn an_unknown_plan_gets_the_default() {
     let rules = r#"{"/": {"limit": {"default": 1, "pro": "2/s", "staff": null}, "windowSeconds": "60"}}"#;
     let on_plan = |plan: &str| {
-        let mut visit = visit(rules, "/");
-        visit.plan = Some(plan.into());
-        limits(&visit)
+        let mut request = request(rules, "/");
+        request.facts.plan = Some(plan.into());
+        limits(&request)
     };
     assert_eq!(on_plan("pro"), ["/|ip:192.0.2.1 2/second"]);
     assert_eq!(on_plan("gold"), ["/|ip:192.0.2.1 1/minute"]);
@@ -61,15 +70,29 @@ fn an_unknown_plan_gets_the_default() {
 
 #[test]
 fn each_part_has_a_key_of_its_own() {
-    let mut visit = visit(r#"{"/": {"limit": "1/s", "by": ["client", "IP + global", "input:to"]}}"#, "/");
-    visit.identity = Some(Identity::user(b"ip:192.0.2.1"));
-    visit.answers = Answers::Request(vec![Value::Text("\u{200b} ABC\n".into())]);
+    let mut request = request(r#"{"/": {"limit": "1/s", "by": ["client", "IP + global", "input:to"]}}"#, "/");
+    request.facts.identity = Some(Identity::user(b"ip:192.0.2.1"));
+    request.facts.answers = vec![(Question::Input("to".into()), Value::Text("\u{200b} ABC\n".into()))];
     let expected =
         ["user:ip:192.0.2.1", "from:192.0.2.1+global", "input:to=ba7816bf8f01cfea414140de5dae2223"];
-    assert_eq!(limits(&visit), expected.map(|client| format!("/|{client} 1/second")));
+    assert_eq!(limits(&request), expected.map(|client| format!("/|{client} 1/second")));
 
-    visit.answers = Answers::Request(vec![Value::List(Vec::new())]);
-    assert_eq!(limits(&visit)[2], "/|input:to=ip:192.0.2.1 1/second");
+    request.facts.answers = vec![(Question::Input("to".into()), Value::List(Vec::new()))];
+    assert_eq!(limits(&request)[2], "/|input:to=ip:192.0.2.1 1/second");
+}
+
+#[test]
+fn an_interrupted_wait_gives_back_its_turn_and_its_permit() {
+    let limiter =
+        Limiter::new(Config::parse(b"memory://", &[]).unwrap(), Clock::Injected(Rc::new(|| Ok(SECOND))));
+    let request = request(r#"{"/": {"limit": "2/s queue 1", "concurrency": 2}}"#, "/");
+    let admit = |slept: Result<()>| {
+        let decision = Admission::new(request.charges()?).admit(&limiter, |_| slept.clone());
+        decision.map(|decision| decision.map(|decision| (decision.verdict.allowed, decision.verdict.delay)))
+    };
+    assert_eq!(admit(Ok(())), Ok(Some((true, 0))));
+    assert_eq!(admit(Err(Outage::Interrupted.into())), Err(Outage::Interrupted.into()));
+    assert_eq!(admit(Ok(())), Ok(Some((true, SECOND / 2))));
 }
 
 #[test]

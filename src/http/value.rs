@@ -55,6 +55,14 @@ impl Value {
         self.number().filter(|number| number.fract() == 0.0).map(|number| number as i64)
     }
 
+    pub fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::Text(text) => Some(text.as_bytes()),
+            Self::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
     /// A list's items, or any other value as a list of one.
     pub fn items(&self) -> &[Self] {
         if let Self::List(items) = self { items } else { std::slice::from_ref(self) }

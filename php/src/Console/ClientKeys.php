@@ -81,7 +81,7 @@ final class ClientKeys
     /** @return array<string, Limit> */
     private function limits(string $plan): array
     {
-        return $this->rules->compiled->visit(
+        return $this->rules->compiled->limits(
             'GET',
             null,
             $this->client->text,
@@ -90,7 +90,7 @@ final class ClientKeys
             $this->input,
             $this->given->text('name') ?? '',
             $this->client->ipv6Prefix,
-        )->limits();
+        );
     }
 
     /**

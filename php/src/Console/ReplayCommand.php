@@ -10,7 +10,7 @@ use RateLimiter\Console\Replay\LogFormat;
 use RateLimiter\Console\Replay\Report;
 use RateLimiter\Console\Replay\Tally;
 use RateLimiter\Console\Replay\Timeline;
-use RateLimiter\Internal\Gate;
+use RateLimiter\Internal\Matcher;
 use RateLimiter\Rules;
 use Symfony\Component\Console\Input\InputArgument;
 use Symfony\Component\Console\Input\InputOption;
@@ -47,7 +47,7 @@ final class ReplayCommand extends Command
         $files = \array_map(static fn (string $name): LogFile => new LogFile($name), $given->texts('log'));
         [$format, $tally] = [new LogFormat(), new Tally()];
         $timeline = new Timeline($files, $format);
-        $gate = new Gate(
+        $matcher = new Matcher(
             $rules->compiled,
             trustedProxies: $given->texts('trusted-proxies'),
             forwardedHeader: 'X-Forwarded-For',
@@ -58,7 +58,7 @@ final class ReplayCommand extends Command
             maxWait: $given->seconds('max-wait', least: 0),
         );
         [$script, $size] = [(string) $given->text('script'), (string) $given->text('size')];
-        $judge = new Judge($rules, $gate, $script, $given->text('plan'), $size, $tally);
+        $judge = new Judge($matcher, $script, $given->text('plan'), $size, $tally);
 
         try {
             foreach ($timeline->seconds(self::progress($screen, $files, $format)) as $second => $requests) {

@@ -26,19 +26,14 @@ final class Denials
 
     /** @param ?\Closure(ServerRequestInterface, Decision, int): ResponseInterface $onDenied */
     public function __construct(
-        public readonly Responses $responses,
+        private readonly Responses $responses,
         private readonly string $headerStyle,
         private readonly ?\Closure $onDenied,
     ) {
     }
 
-    public function respond(ServerRequestInterface $request, Decision $decision, bool $isTooLarge): ResponseInterface
+    public function respond(ServerRequestInterface $request, Decision $decision, int $status): ResponseInterface
     {
-        $status = match (true) {
-            $decision->violated() === [] => 503,
-            $isTooLarge => 413,
-            default => 429,
-        };
         $response = $this->onDenied !== null
             ? ($this->onDenied)($request, $decision, $status)
             : $this->problem($status, self::detail($status, $decision), $this->members($status, $decision));

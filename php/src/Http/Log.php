@@ -7,7 +7,7 @@ namespace RateLimiter\Http;
 use Psr\Http\Message\ServerRequestInterface;
 use Psr\Log\LoggerInterface;
 use RateLimiter\Decision;
-use RateLimiter\Internal\Visit;
+use RateLimiter\Internal\Admission;
 use RateLimiter\Rules;
 
 /**
@@ -28,9 +28,14 @@ final class Log
         $this->logger?->log($level, "Rate limit $outcome: {rule} for {client}", self::context($decision));
     }
 
-    public function shadowDenial(Decision $decision): void
+    /** A shadow that denied, or a permit that was given in an outage. */
+    public function notice(Decision $decision): void
     {
-        $this->always('info', 'Rate limit would have denied: {rule} for {client}', self::context($decision));
+        if ($decision->allowed) {
+            $this->decision($decision);
+        } else {
+            $this->always('info', 'Rate limit would have denied: {rule} for {client}', self::context($decision));
+        }
     }
 
     public function untrustedProxy(ServerRequestInterface $request, string $header): void
@@ -65,7 +70,7 @@ final class Log
     /** @return array<string, mixed> */
     private static function context(Decision $decision): array
     {
-        return (Rules::splitKey(Visit::decidingKey($decision)) ?? []) + [
+        return (Rules::splitKey(Admission::decidingKey($decision)) ?? []) + [
             'violated' => $decision->violated(),
             'remaining' => $decision->remaining,
             'retry_after' => $decision->retryAfter,

@@ -11,8 +11,8 @@ use Psr\Http\Server\MiddlewareInterface;
 use Psr\Http\Server\RequestHandlerInterface;
 use Psr\Log\LoggerInterface;
 use RateLimiter\Decision;
-use RateLimiter\Internal\Gate;
-use RateLimiter\Internal\Visit;
+use RateLimiter\Internal\Admission;
+use RateLimiter\Internal\Matcher;
 use RateLimiter\Limit;
 use RateLimiter\Rules;
 
@@ -23,7 +23,7 @@ use RateLimiter\Rules;
  */
 final class RateLimitMiddleware implements MiddlewareInterface
 {
-    private readonly Gate $gate;
+    private readonly Matcher $matcher;
 
     /** @var ?\Closure(ServerRequestInterface): bool */
     private ?\Closure $exempt = null;
@@ -78,7 +78,7 @@ final class RateLimitMiddleware implements MiddlewareInterface
         if ($onDenied !== null) {
             $this->onDenied = $onDenied(...);
         }
-        $this->gate = new Gate(
+        $this->matcher = new Matcher(
             $rules instanceof Rules ? $rules->compiled : $rules,
             $trustedProxies,
             $forwardedHeader,
@@ -92,48 +92,109 @@ final class RateLimitMiddleware implements MiddlewareInterface
 
     public function process(ServerRequestInterface $request, RequestHandlerInterface $handler): ResponseInterface
     {
-        $visit = $this->gate->visit(
+        $admission = $this->matcher->match(
             $request->getMethod(),
             $request->getUri()->getPath(),
             $request->getServerParams(),
             $request->getHeaderLine($this->forwardedHeader),
         );
-        if ($visit === null || ($this->exempt !== null && ($this->exempt)($request))) {
+        if ($admission === null || ($this->exempt !== null && ($this->exempt)($request))) {
             return $handler->handle($request);
         }
 
-        $needs = $visit->needs();
-        if ($needs & Visit::CLIENT) {
-            /** @var mixed $user */
-            $user = $request->getAttribute('user');
-            if ($user !== null && $user !== false) {
-                $visit->setUser(User::id($user));
-            } elseif ($this->apiKey !== null) {
-                $key = $request->getHeaderLine('X-API-Key');
-                if ($key !== '' && ($this->apiKey)($key, $request)) {
-                    $visit->setApiKey($key);
-                }
+        // The rules say what they need, so that no callable's answer goes unused.
+        $client = $plan = null;
+        /** @var mixed $user */
+        $user = $request->getAttribute('user');
+        if ($user !== null && $user !== false) {
+            $client = $admission->isByClient() ? 'user:' . User::id($user) : null;
+        } elseif ($this->apiKey !== null && $admission->isByClient()) {
+            $key = $request->getHeaderLine('X-API-Key');
+            $client = $key !== '' && ($this->apiKey)($key, $request) ? "key:$key" : null;
+        }
+        if (($user !== null || $this->plan !== null) && $admission->isByPlan()) {
+            $plan = User::plan($request, $this->plan);
+        }
+        if ($admission->isPlain()) {
+            $decision = $admission->admit($this->limiter, $client, $plan, []);
+
+            return $this->respond($admission, $decision, $request, $handler);
+        }
+
+        try {
+            [$answers, $request] = $this->answer($admission, $request);
+        } catch (UnusableBody $refusal) {
+            return $this->denials()->problem($refusal->status, $refusal->getMessage());
+        }
+        $decision = $admission->admit($this->limiter, $client, $plan, $answers);
+
+        return $this->respondAndFinish($admission, $decision, $request, $handler);
+    }
+
+    /** @return array{list<mixed>, ServerRequestInterface} the answers, and the request with a body left to read */
+    private function answer(Admission $admission, ServerRequestInterface $request): array
+    {
+        $answers = [];
+        $body = null;
+        foreach ($admission->questions() as [$kind, $path]) {
+            /** @var mixed $answer */
+            $answer = match ($kind) {
+                'size' => BodySize::of($request),
+                'input' => ($body ??= new BodyFields($request, new Responses($this->responseFactory)))->get($path[0]),
+                'callable' => $this->call($path, $request),
+            };
+            $answers[] = $answer instanceof \Stringable ? (string) $answer : $answer;
+            $request = $body->request ?? $request;
+        }
+
+        return [$answers, $request];
+    }
+
+    /**
+     * Compiled rules outlive the request, so they hold only the keys that lead to a callable.
+     *
+     * @param list<string> $path
+     */
+    private function call(array $path, object ...$arguments): mixed
+    {
+        $rules = $this->rules instanceof Rules ? $this->rules->source : $this->rules;
+        /** @var callable $callable */
+        $callable = \array_reduce($path, static fn (array $within, string $key): mixed => $within[$key], $rules);
+
+        return $callable(...$arguments);
+    }
+
+    private function respondAndFinish(
+        Admission $admission,
+        ?Decision $decision,
+        ServerRequestInterface $request,
+        RequestHandlerInterface $handler,
+    ): ResponseInterface {
+        [$status, $refunds] = [null, []];
+        try {
+            if ($admission->isProxyWarningDue()) {
+                (new Log($this->logger))->untrustedProxy($request, $this->forwardedHeader);
             }
-        }
-        if ($needs & Visit::PLAN) {
-            $visit->setPlan(User::plan($request, $this->plan));
-        }
-        if ($needs & Visit::PROXY_WARNING) {
-            (new Log($this->logger))->untrustedProxy($request, $this->forwardedHeader);
-        }
-        if ($needs & Visit::EXTRAS) {
-            $callables = new Callables($this->rules instanceof Rules ? $this->rules->source : $this->rules);
-            $extras = new Extras($this->limiter, $visit, $callables, $this->denials(), new Log($this->logger));
+            foreach ($admission->notices($this->limiter) as $notice) {
+                (new Log($this->logger))->notice($notice);
+            }
+            $response = $this->respond($admission, $decision, $request, $handler);
+            if ($decision?->allowed !== false) {
+                foreach ($admission->refundCallables() as $path) {
+                    $refunds[] = \boolval($this->call($path, $response, $request));
+                }
+                $status = $response->getStatusCode();
+            }
 
-            return $extras->process($request, $handler, $this->conclude(...));
+            return $response;
+        } finally {
+            $admission->finish($this->limiter, $decision, $status, $refunds);
         }
-
-        return $this->conclude($visit, $visit->consume($this->limiter), $request, $handler);
     }
 
     /** @param ?Decision $decision null where no limit applies, as on an unlimited plan */
-    private function conclude(
-        Visit $visit,
+    private function respond(
+        Admission $admission,
         ?Decision $decision,
         ServerRequestInterface $request,
         RequestHandlerInterface $handler,
@@ -145,7 +206,7 @@ final class RateLimitMiddleware implements MiddlewareInterface
             (new Log($this->logger))->decision($decision);
         }
         if (!$decision->allowed) {
-            return $this->denials()->respond($request, $decision, $visit->isTooLarge($decision));
+            return $this->denials()->respond($request, $decision, $admission->refusalStatus($decision));
         }
 
         $response = $handler->handle($request->withAttribute(Decision::class, $decision));

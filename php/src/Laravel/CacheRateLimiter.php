@@ -115,20 +115,10 @@ class CacheRateLimiter extends StockLimiter
         return $this->limiters[$name] ?? null;
     }
 
-    /**
-     * Charges every counter or none, in one round trip. The decision's keys are those of `$counters`.
-     *
-     * @internal
-     * @param array<array-key, Counter> $counters from `keyed()`
-     */
-    public function consume(array $counters, float $maxWait = 0): Decision
+    /** @internal */
+    public function extension(): \RateLimiter
     {
-        $limits = [];
-        foreach ($counters as $key => $counter) {
-            $limits[$key] = $counter->limit;
-        }
-
-        return $this->store->limiter()->consumeAll($limits, 1, $maxWait);
+        return $this->store->limiter();
     }
 
     /**

@@ -70,10 +70,13 @@ final class Counter
         return $counters;
     }
 
-    /** Whether a request waits for its turn, in place of being denied. */
-    public function queues(): bool
+    /**
+     * @param array<array-key, self> $counters
+     * @return array<array-key, Limit|string> under the same keys
+     */
+    public static function limits(array $counters): array
     {
-        return $this->maxAttempts === null && preg_match('/(?<!\bas )\bqueue\b/i', (string) $this->limit) === 1;
+        return array_combine(array_keys($counters), array_column($counters, 'limit'));
     }
 
     /** Seconds to wait after a denial. A Laravel limit of 0 never has room, and gives its period. */

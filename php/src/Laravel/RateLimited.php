@@ -31,7 +31,7 @@ class RateLimited extends StockRateLimited
         $counters = $limits instanceof Unlimited
             ? []
             : $limiter->keyed(Counter::listOf($limits), fn (?string $key): string => md5("$this->limiterName$key"));
-        $decision = $counters === [] ? null : $limiter->consume($counters);
+        $decision = $counters === [] ? null : $limiter->extension()->consumeAll(Counter::limits($counters));
         if ($decision === null || $decision->allowed) {
             return $next($job);
         }

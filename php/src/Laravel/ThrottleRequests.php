@@ -11,6 +11,7 @@ use Illuminate\Http\Exceptions\ThrottleRequestsException;
 use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\ThrottleRequests as StockThrottle;
 use RateLimiter\Decision;
+use RateLimiter\Internal\Admission;
 use Symfony\Component\HttpFoundation\Response;
 use Symfony\Component\HttpKernel\Exception\ServiceUnavailableHttpException;
 
@@ -74,34 +75,25 @@ final class ThrottleRequests extends StockThrottle
      */
     private function throttle(Request $request, Closure $next, array $counters): Response
     {
-        $queued = false;
-        foreach ($counters as $counter) {
-            $queued = $queued || $counter->queues();
-        }
-        $decision = $this->counts->consume($counters, $queued ? self::MAX_WAIT : 0);
+        $limiter = $this->counts->extension();
+        $admission = Admission::ofLimits(Counter::limits($counters), self::MAX_WAIT);
+        /** @var Decision $decision since there is a limit */
+        $decision = $admission->admit($limiter, null, null, []);
         $parts = count($counters) === 1 ? array_fill_keys(array_keys($counters), $decision) : $decision->byKey();
         if (!$decision->allowed) {
             throw $this->denial($request, $decision, $parts, $counters);
-        }
-        if ($decision->delay > 0) {
-            usleep(max(0, (int) ceil($decision->delay * 1e6)));
         }
 
         $response = $next($request);
 
         $refunds = [];
         foreach ($counters as $key => $counter) {
-            $used = $parts[$key]->limit - $parts[$key]->remaining;
-            if ($counter->after !== null && !($counter->after)($response)) {
-                $refunds[$key] = 0;
-                $used = max(0, $used - 1);
-            }
+            $refunds[] = $isRefunded = $counter->after !== null && !($counter->after)($response);
+            $used = max(0, $parts[$key]->limit - $parts[$key]->remaining - (int) $isRefunded);
             $limit = $counter->maxAttempts ?? $parts[$key]->limit;
             $this->addHeaders($response, $limit, $limit - $used);
         }
-        if ($refunds !== []) {
-            $decision->settle($refunds);
-        }
+        $admission->finish($limiter, $decision, $response->getStatusCode(), $refunds);
 
         return $response;
     }

@@ -95,7 +95,6 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    #[inline]
     pub fn of(value: &Zval) -> Result<Self> {
         let mut fingerprint = Self { hasher: SEED.with(RandomState::build_hasher), has_references: false };
         fingerprint.add(value, 0)?;
@@ -106,7 +105,6 @@ impl Fingerprint {
         self.hasher.finish()
     }
 
-    #[inline(always)]
     fn add(&mut self, value: &Zval, depth: usize) -> Result<()> {
         match KeyText::of(value) {
             Some(KeyText::Text(text)) => self.add_text(ffi::IS_STRING, text),
@@ -164,13 +162,11 @@ impl Fingerprint {
         Ok(())
     }
 
-    #[inline(always)]
     fn add_text(&mut self, kind: u32, text: &[u8]) {
         self.hasher.write_u64((text.len() as u64) << 8 | u64::from(kind));
         self.hasher.write(text);
     }
 
-    #[inline(always)]
     fn add_number(&mut self, kind: u32, number: u64) {
         self.hasher.write_u64(kind.into());
         self.hasher.write_u64(number);

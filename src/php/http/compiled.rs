@@ -1,11 +1,12 @@
 //! Finds what this process has already compiled from a PHP value.
 //!
 //! A value is known by the fingerprint of its content. That takes time in proportion to its size, so a
-//! large array is first looked for by its address, in the two cases where that cannot mislead: while this
-//! script holds it, and while opcache holds it and has not restarted.
+//! large array is first looked for by its address, in the two cases where that cannot mislead:
+//!
+//! - While this script holds it. With 500 rules, that saves 3.5 µs of a 6 µs request in a long-lived worker.
+//! - While opcache holds it and has not restarted. With 500 rules, that saves 8 µs of 36 under FPM.
 
 use std::cell::RefCell;
-use std::ffi::{CStr, c_char, c_int};
 use std::hash::BuildHasher;
 use std::ptr;
 use std::rc::Rc;
@@ -23,10 +24,6 @@ use crate::http::address::Ranges;
 use crate::http::rule::RuleSet;
 use crate::http::value::{Value, within};
 
-unsafe extern "C" {
-    fn zend_ini_string(name: *const c_char, length: usize, original: c_int) -> *const c_char;
-}
-
 /// Below these numbers of rules, a fingerprint is the cheaper way.
 const WORTH_HOLDING: usize = 16;
 const WORTH_ASKING_OPCACHE: usize = 100;
@@ -43,7 +40,6 @@ thread_local! {
     static HELD: RefCell<Option<(Zval, Rc<RuleSet>)>> = const { RefCell::new(None) };
 }
 
-#[inline]
 pub fn rules(source: &Zval) -> Result<Rc<RuleSet>> {
     match source.array().filter(|table| table.len() >= WORTH_HOLDING) {
         Some(table) => held(table).map_or_else(|| large_rules(source, table), Ok),
@@ -52,7 +48,6 @@ pub fn rules(source: &Zval) -> Result<Rc<RuleSet>> {
 }
 
 /// `None` for an empty array. `setting` names the ranges in errors.
-#[inline]
 pub fn ranges(setting: &str, source: &Zval) -> Result<Option<Rc<Ranges>>> {
     if source.array().is_some_and(ZendHashTable::is_empty) {
         return Ok(None);
@@ -79,7 +74,7 @@ pub fn end_request() {
 
 fn rules_by_content(source: &Zval, fingerprint: &Fingerprint) -> Result<Rc<RuleSet>> {
     find_or_make(&RULES, fingerprint.finish(), || {
-        RuleSet::compile_with(&to_value(source)?, names_callable).map(Rc::new)
+        RuleSet::compile(&to_value(source)?, names_callable).map(Rc::new)
     })
 }
 
@@ -108,7 +103,6 @@ fn large_rules(source: &Zval, table: &ZendHashTable) -> Result<Rc<RuleSet>> {
     Ok(rules)
 }
 
-#[inline]
 fn find_or_make<T>(
     shelf: &'static Shelf<T>,
     key: u64,
@@ -126,7 +120,7 @@ fn place_in_opcache(table: &ZendHashTable) -> Option<u64> {
     let flags = unsafe { table.gc.u.type_info };
     let is_opcaches = flags & (ffi::GC_IMMUTABLE | PERSISTENT) == ffi::GC_IMMUTABLE;
     // The file cache can load arrays into a request's own memory, and a restricted API warns.
-    let may_ask = || [c"opcache.file_cache", c"opcache.restrict_api"].into_iter().all(is_unset);
+    let may_ask = || ["opcache.file_cache", "opcache.restrict_api"].into_iter().all(is_unset);
     if table.len() < WORTH_ASKING_OPCACHE || !is_opcaches || !may_ask() {
         return None;
     }
@@ -139,9 +133,8 @@ fn place_in_opcache(table: &ZendHashTable) -> Option<u64> {
     Some(FixedState::default().hash_one((ptr::from_ref(table), era)))
 }
 
-fn is_unset(setting: &CStr) -> bool {
-    // SAFETY: the engine gives null or a C string.
-    unsafe {
-        zend_ini_string(setting.as_ptr(), setting.count_bytes(), 0).as_ref().is_none_or(|first| *first == 0)
-    }
+fn is_unset(setting: &str) -> bool {
+    let value =
+        Function::try_from_function("ini_get").and_then(|ini_get| ini_get.try_call(vec![&setting]).ok());
+    value.is_some_and(|value| value.str().is_none_or(str::is_empty))
 }

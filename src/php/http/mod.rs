@@ -1,11 +1,11 @@
 //! The classes behind `Rules` and the middleware, as `stubs/http.stub.php` declares them.
 
+mod admission;
 mod arrays;
 mod compiled;
 mod file_version;
-mod gate;
+mod matcher;
 mod rule_set;
-mod visit;
 
 use ext_php_rs::types::Zval;
 
@@ -13,7 +13,7 @@ pub use self::compiled::end_request;
 use super::zend::{Answer, Arguments, Registered};
 
 pub fn register() -> Registered {
-    [rule_set::register, visit::register, gate::register, file_version::register]
+    [rule_set::register, admission::register, matcher::register, file_version::register]
         .iter()
         .try_for_each(|register| register())
 }

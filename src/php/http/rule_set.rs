@@ -6,15 +6,17 @@ use std::rc::Rc;
 use ext_php_rs::ffi::{IS_ARRAY, IS_STRING};
 use ext_php_rs::types::Zval;
 
-use super::{arrays, compiled, optional_text, required, visit};
+use super::{arrays, compiled, optional_text, required};
 use crate::cache::Cache;
 use crate::error::{Error, quoted};
 use crate::http::address::{self, Ipv6Prefix};
-use crate::http::charge::{Answers, Visit};
+use crate::http::charge;
 use crate::http::key::{self, Identity};
+use crate::http::request::{Facts, Request, Source};
 use crate::http::router::path_of;
-use crate::http::rule::RuleSet;
+use crate::http::rule::{Question, RuleSet};
 use crate::http::value::Value;
+use crate::php::limit;
 use crate::php::limiter::KEY;
 use crate::php::zend::{
     self, Answer, Arguments, Class, Declaration, KeyText, Method, Payload, Registered, Type, handler,
@@ -58,16 +60,16 @@ pub fn register() -> Registered {
             .takes("key", Type::STRING)
             .returns(Type::ARRAY.or_null()),
         Method::new("outline", handler!(outline)).returns(Type::ARRAY),
-        Method::new("visit", handler!(visit))
+        Method::new("limits", handler!(limits))
             .takes("method", Type::STRING)
             .takes("path", Type::STRING.or_null())
             .takes("client", KEY)
-            .may_take("plan", Type::STRING.or_null(), "null")
-            .may_take("address", Type::STRING.or_null(), "null")
-            .may_take("input", Type::ARRAY, "[]")
-            .may_take("name", Type::STRING, "''")
-            .may_take("ipv6Prefix", Type::INT, "64")
-            .returns(visit::OBJECT),
+            .takes("plan", Type::STRING.or_null())
+            .takes("address", Type::STRING.or_null())
+            .takes("input", Type::ARRAY)
+            .takes("name", Type::STRING)
+            .takes("ipv6Prefix", Type::INT)
+            .returns(Type::ARRAY),
     ];
     Declaration::new(NAME, methods).register::<RuleSetObject>()
 }
@@ -85,7 +87,7 @@ fn compile(given: Arguments) -> Answer {
 }
 
 fn from_json(given: Arguments) -> Answer {
-    let rules = Rc::new(RuleSet::compile(&Value::from_json(given.text(0)?)?)?);
+    let rules = Rc::new(RuleSet::compile(&Value::from_json(given.text(0)?)?, |_| false)?);
     if let Some(version) = version(given, 1) {
         BY_VERSION.with_borrow_mut(|known| known.insert(version, &rules));
     }
@@ -113,26 +115,33 @@ fn outline(given: Arguments) -> Answer {
     })))
 }
 
-fn visit(given: Arguments) -> Answer {
-    let rules = &given.this::<RuleSetObject>()?.0;
+fn limits(given: Arguments) -> Answer {
+    let rules = Rc::clone(&given.this::<RuleSetObject>()?.0);
     let matches = match optional_text(given, 1)?.map(path_of) {
         Some(path) => rules.matching(given.text(0)?, path, None),
         None => rules.all(),
     };
-    let ipv6_prefix = Ipv6Prefix::new(given.integer_or(7, 64)?)?;
-
-    let mut visit = Visit::new(Rc::clone(rules), matches, key::instance_prefix(given.text(6)?));
-    (visit.identity, visit.address) = match given.key(2)? {
+    let ipv6_prefix = Ipv6Prefix::new(given.integer(7)?)?;
+    let mut facts = Facts { source: Source::Name, ..Facts::default() };
+    (facts.identity, facts.address) = match given.key(2)? {
         KeyText::Text(text) => key::named_client(text, ipv6_prefix)?,
         number => (Some(Identity::user(&number.to_vec())), None),
     };
-    visit.plan = optional_text(given, 3)?.map(Vec::from);
     if let Some(text) = optional_text(given, 4)? {
         let address = address::parse(text)
             .ok_or_else(|| Error::Value(format!("{} is not an address", quoted(text))))?;
-        visit.address = Some(ipv6_prefix.network(address));
+        facts.address = Some(ipv6_prefix.network(address));
     }
-    let input = given.array_or_none(5)?.map(|_| arrays::to_value(required(given, 5))).transpose()?;
-    visit.answers = Answers::Fields(if let Some(Value::Map(fields)) = input { fields } else { Vec::new() });
-    Ok(visit::to_object(visit))
+    facts.plan = optional_text(given, 3)?.map(Vec::from);
+    if let Value::Map(fields) = arrays::to_value(required(given, 5))? {
+        facts.answers.extend(fields.into_iter().map(|(name, value)| (Question::Input(name), value)));
+    }
+    let prefix = key::instance_prefix(given.text(6)?);
+    let charges = Request { rules, matches, prefix, max_wait: 0, facts }.charges()?;
+    let enforced = charge::enforced(&charges)?;
+    Ok(zend::array(enforced.len(), |array| {
+        enforced
+            .into_iter()
+            .for_each(|(key, limit, _)| array.put(&zend::string(key), limit::to_object(limit)));
+    }))
 }

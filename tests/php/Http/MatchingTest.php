@@ -130,6 +130,41 @@ final class MatchingTest extends HttpTestCase
         }
     }
 
+    public function testANamedCallableInAListOfParts(): void
+    {
+        foreach ([[Tenants::class, 'by'], Tenants::class . '::by', [new Tenants(), 'by']] as $index => $tenant) {
+            $middleware = $this->middleware(['/' => ['by' => ['ip', $tenant], 'limit' => '1/hour']], name: "$index");
+            $from = fn ($host, $tenant) => self::request('/', "192.0.2.$host", ['Tenant' => $tenant]);
+            $requests = [$from(1, 'x'), $from(1, 'y'), $from(2, 'x'), $from(2, 'y')];
+
+            self::assertSame([200, 429, 429, 200], self::statuses($middleware, $requests));
+        }
+    }
+
+    public function testRulesThatOverlapToTooManyLimitsFailAtConstruction(): void
+    {
+        $limits = fn ($count) => array_map(fn ($seconds) => "9/{$seconds}s", range(1, $count));
+        $pair = fn ($one, $other, $count = 17) => [$one => $limits(16), $other => $limits($count)];
+        foreach ([['/*', '/a'], ['/{x}/b', '/a/{y}'], ['GET /a', 'HEAD /a'], ['/a/*', 'PUT /{x}/b/*']] as $patterns) {
+            $cause = vsprintf('"%s" with "%s": one request would have 33 limits', $patterns);
+            self::assertThrows(\ValueError::class, $cause, fn () => new Rules($pair(...$patterns)));
+        }
+        $default = ['default' => [['limit' => $limits(16)], ['limit' => $limits(17), 'by' => 'ip']]];
+        self::assertThrows(\ValueError::class, 'rule "default": one request', fn () => new Rules($default));
+
+        $fitting = [
+            $pair('/*', '/a', 16),
+            $pair('/a', '/b'),
+            $pair('/a', '/a/{x}'),
+            $pair('GET /a', 'POST /a'),
+            $pair('/a', 'default'),
+            $pair('/{x}', '/a') + ['/a/*' => null],
+        ];
+        foreach ($fitting as $rules) {
+            self::assertSame([200], self::statuses($this->middleware($rules), ['/a']));
+        }
+    }
+
     public function testAFunctionsNameCountsOnlyWhereItMeansNothingElse(): void
     {
         $clients = Script::run(<<<'PHP'

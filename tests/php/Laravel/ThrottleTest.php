@@ -10,10 +10,12 @@ use Illuminate\Support\Facades\RateLimiter;
 use Illuminate\Support\Facades\Route;
 use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\DataProviderExternal;
+use PHPUnit\Framework\Attributes\RequiresPhpExtension;
 use RateLimiter\ConfigurationException;
 use RateLimiter\Laravel\Throttle;
 use RateLimiter\Limit as OurLimit;
 use RateLimiter\Tests\Support\Docs;
+use RateLimiter\Tests\Support\Process;
 use RateLimiter\Tests\Support\RedisServer;
 use RateLimiter\Tests\Support\Stores;
 
@@ -127,6 +129,36 @@ final class ThrottleTest extends LaravelTestCase
 
         self::assertSame([200, 200, 200, 429], $this->statuses(4, '/page'));
         self::assertGreaterThanOrEqual(0.15, (hrtime(true) - $start) / 1e9);
+    }
+
+    public function testABucketWithQueueInItsNameDoesNotWait(): void
+    {
+        $this->bootFrozen();
+        $this->limit(fn () => '20/second burst 2 as job-queue');
+
+        self::assertSame([200, 200, 429], $this->statuses(3, '/page'));
+    }
+
+    #[RequiresPhpExtension('pcntl')]
+    public function testASignalDoesNotCutAWaitShort(): void
+    {
+        $this->bootFrozen();
+        $this->limit(fn () => '2/second queue 1');
+        $this->statuses(1, '/page');
+        pcntl_signal(SIGUSR1, function () use (&$signals) {
+            $signals++;
+        });
+        $sender = new Process(['sh', '-c', 'while kill -USR1 ' . getmypid() . '; do sleep 0.02; done']);
+        try {
+            $start = hrtime(true);
+            self::assertSame([200], $this->statuses(1, '/page'));
+            self::assertGreaterThanOrEqual(0.5, (hrtime(true) - $start) / 1e9);
+        } finally {
+            $sender->stop();
+            pcntl_signal_dispatch();
+            pcntl_signal(SIGUSR1, SIG_DFL);
+        }
+        self::assertGreaterThan(0, $signals);
     }
 
     public function testThrottleWithRedisIsOursToo(): void

@@ -47,7 +47,7 @@ final class Report
             'without_request' => $this->format->withoutRequest,
             'out_of_order' => $this->timeline->tooLate,
             'requests' => $this->judge->requests,
-            'denied' => $this->judge->denied,
+            'denied' => $this->tally->denied,
             'evictions' => $this->judge->evictions(),
             'from' => Tally::time((int) $this->judge->first),
             'to' => Tally::time((int) $this->judge->last),

@@ -20,6 +20,9 @@ final class Tally
     /** False once the figures for clients are lower bounds. */
     public bool $isExact = true;
 
+    /** The requests that any rule denied. */
+    public int $denied = 0;
+
     /** @var array<string, int> */
     public array $requests = [];
 
@@ -35,22 +38,28 @@ final class Tally
     /** @var array<string, int> */
     private array $last = [];
 
-    public function countRequest(string $rule): int
+    /** @param array<string, bool> $deniedByKey the keys of one request */
+    public function count(array $deniedByKey, int $time): void
     {
-        return $this->requests[$rule] = ($this->requests[$rule] ?? 0) + 1;
+        $judged = $denying = [];
+        $isRefused = false;
+        foreach ($deniedByKey as $key => $isDenied) {
+            $rule = (string) \strstr($key, '|', true);
+            $judged[$rule] ??= $this->requests[$rule] = ($this->requests[$rule] ?? 0) + 1;
+            if ($isDenied) {
+                $denying[$rule] ??= $this->denials[$rule] = ($this->denials[$rule] ?? 0) + 1;
+                $isRefused = $isRefused || !\str_ends_with($rule, '#shadow');
+                $this->countDenial($key, $time);
+            }
+        }
+        $this->denied += (int) $isRefused;
     }
 
-    /** @param list<string> $keys those that denied one request */
-    public function countDenial(array $keys, int $time): void
+    private function countDenial(string $key, int $time): void
     {
-        $rules = [];
-        foreach ($keys as $key) {
-            $this->denialsByKey[$key] = ($this->denialsByKey[$key] ?? 0) + 1;
-            $this->first[$key] ??= $time;
-            $this->last[$key] = $time;
-            $rule = (string) \strstr($key, '|', true);
-            $rules[$rule] ??= $this->denials[$rule] = ($this->denials[$rule] ?? 0) + 1;
-        }
+        $this->denialsByKey[$key] = ($this->denialsByKey[$key] ?? 0) + 1;
+        $this->first[$key] ??= $time;
+        $this->last[$key] = $time;
         if (\count($this->denialsByKey) >= self::MAX_KEYS) {
             \arsort($this->denialsByKey);
             $this->denialsByKey = \array_slice($this->denialsByKey, 0, self::MAX_KEYS >> 1);

@@ -9,9 +9,11 @@ use PHPUnit\Framework\Attributes\DataProviderExternal;
 use RateLimiter\Decision;
 use RateLimiter\StoreException;
 use RateLimiter\Tests\Support\Port;
+use RateLimiter\Tests\Support\RedisCluster;
+use RateLimiter\Tests\Support\Script;
 use RateLimiter\Tests\Support\Stores;
 
-final class ExtrasTest extends HttpTestCase
+final class AdmissionTest extends HttpTestCase
 {
     protected function tearDown(): void
     {
@@ -65,6 +67,27 @@ final class ExtrasTest extends HttpTestCase
         self::assertSame([429, 200, 200], self::statuses($middleware, ['/closed', '/', '/']));
     }
 
+    public function testAPermitIsReleasedWhenTheScriptExitsOrDies(): void
+    {
+        $dsn = Stores::dsn('shm');
+        $this->limiter = new \RateLimiter($dsn);
+        foreach (['exit(1)', 'str_repeat("x", 1 << 30)'] as $end) {
+            $script = new Script(<<<PHP
+                ini_set('memory_limit', '64M');
+                \$rules = ['/' => ['concurrency' => 1, 'by' => 'global']];
+                (new RateLimiter\\Http\\RateLimitMiddleware(new RateLimiter(\$dsn), \$rules))->process(
+                    new Nyholm\\Psr7\\ServerRequest('GET', '/'),
+                    new RateLimiter\\Tests\\Http\\Handler(fn () => $end),
+                );
+                PHP, ['dsn' => $dsn]);
+            $script->process->wait();
+
+            $middleware = $this->middleware(['/' => ['concurrency' => 1, 'by' => 'global']]);
+            self::assertSame([200], self::statuses($middleware, ['/']), $end);
+        }
+        self::assertSame(4, $this->limiter->stats()['allowed']);
+    }
+
     public function testARefusedPermitIsADecisionForOnDeniedAndTheLog(): void
     {
         $records = new Records();
@@ -114,6 +137,36 @@ final class ExtrasTest extends HttpTestCase
                 self::assertSame([200, 200, 503], $statuses, $choice);
             }
         }
+    }
+
+    public function testOnFailureIsCountedAsWhatItDecided(): void
+    {
+        foreach ([['limit' => '99/hour'], ['concurrency' => 1]] as $rule) {
+            foreach ([['local', 'deny', 0], ['allow', 'deny', 0], ['deny', 'allow', 10]] as [$store, $own, $allowed]) {
+                $this->useDeadRedis($store);
+                $middleware = $this->middleware(['/' => $rule + ['onFailure' => $own]]);
+
+                self::assertSame($allowed, self::admitted($middleware, '/', 10));
+                $stats = $this->limiter->stats();
+                self::assertSame([$allowed, 10 - $allowed], [$stats['allowed'], $stats['denied']], "$store, $own");
+            }
+        }
+    }
+
+    public function testAllowDoesNotOverruleAShardThatAnswers(): void
+    {
+        ini_set('error_log', '/dev/null');
+        $cluster = new RedisCluster(2);
+        $this->limiter = new \RateLimiter($cluster->dsn(['timeout' => 2, 'deny_cache' => 0]));
+        $rule = ['by' => ['client', 'ip'], 'limit' => '1/hour', 'onFailure' => 'allow'];
+        $middleware = $this->middleware(['/' => $rule]);
+        self::assertSame([200], self::statuses($middleware, ['/']));
+        $holdsTheAddress = $cluster->primaries[0]->call('KEYS', '*from:*') !== [];
+        $cluster->primaries[(int) $holdsTheAddress]->kill();
+
+        $neighbours = array_map(fn ($user) => self::request(user: $user), range(1, 20));
+        self::assertSame(array_fill(0, 20, 429), self::statuses($middleware, $neighbours));
+        self::assertGreaterThan(0, $this->limiter->stats()['degraded'], 'Some users were on the dead shard.');
     }
 
     public function testAnOutageWithoutOnFailure(): void

@@ -1,4 +1,4 @@
-//! `RateLimiter\Internal\Gate`.
+//! `RateLimiter\Internal\Matcher`.
 
 use std::rc::Rc;
 
@@ -6,22 +6,21 @@ use ext_php_rs::ffi::IS_STRING;
 use ext_php_rs::types::Zval;
 
 use super::rule_set::RuleSetObject;
-use super::{compiled, required, visit};
+use super::{admission, compiled, required};
 use crate::decision::Style;
 use crate::http::address::Ipv6Prefix;
 use crate::http::compile::seconds;
 use crate::http::forwarded::Syntax;
-use crate::http::gate::{Gate, Request};
 use crate::http::key::instance_prefix;
+use crate::http::matcher::{Head, Matcher};
 use crate::http::value::{Value, within};
 use crate::php::zend::{
     self, Answer, Arguments, Class, Declaration, Fault, Method, Payload, Registered, Type, handler,
 };
 
-impl Payload for Gate {
-    #[inline]
+impl Payload for Matcher {
     fn class() -> &'static Class<Self> {
-        static CLASS: Class<Gate> = Class::new();
+        static CLASS: Class<Matcher> = Class::new();
         &CLASS
     }
 }
@@ -38,19 +37,19 @@ pub fn register() -> Registered {
             .takes("headers", Type::STRING)
             .takes("name", Type::STRING)
             .takes("maxWait", Type::FLOAT),
-        Method::new("visit", handler!(visit))
+        Method::new("match", handler!(matching))
             .takes("method", Type::STRING)
             .takes("path", Type::STRING)
             .takes("server", Type::ARRAY)
             .takes("forwarded", Type::STRING)
-            .returns(visit::OBJECT.or_null()),
+            .returns(admission::OBJECT.or_null()),
     ];
-    Declaration::new("RateLimiter\\Internal\\Gate", methods).register::<Gate>()
+    Declaration::new("RateLimiter\\Internal\\Matcher", methods).register::<Matcher>()
 }
 
 fn construct(given: Arguments) -> Answer {
     Style::parse(given.text(5)?)?;
-    let gate = Gate {
+    let matcher = Matcher {
         rules: match zend::payload_of::<RuleSetObject>(required(given, 0)) {
             Some(object) => Rc::clone(&object.0),
             None => compiled::rules(required(given, 0))?,
@@ -62,14 +61,15 @@ fn construct(given: Arguments) -> Answer {
         prefix: instance_prefix(given.text(6)?),
         max_wait: within("maxWait", seconds(&Value::Float(given.float_or(7, 0.0)?), 0.0))?,
     };
-    let is_new = Gate::class().construct(given.this_value(), [], gate);
-    if is_new { Ok(Zval::new()) } else { Err(Fault::error("A Gate cannot be constructed twice")) }
+    let is_new = Matcher::class().construct(given.this_value(), [], matcher);
+    if is_new { Ok(Zval::new()) } else { Err(Fault::error("A Matcher cannot be constructed twice")) }
 }
 
-fn visit(given: Arguments) -> Answer {
+fn matching(given: Arguments) -> Answer {
     let (method, path, server, forwarded) = (given.text(0)?, given.text(1)?, given.array(2)?, given.text(3)?);
     let variable = |name: &str| Some(server.get(name)?.dereference().zend_str()?.as_bytes());
-    let request =
-        Request { method, path, script: variable("SCRIPT_NAME"), peer: variable("REMOTE_ADDR"), forwarded };
-    Ok(zend::optional(given.this::<Gate>()?.visit(&request).map(visit::to_object)))
+    let head =
+        Head { method, path, script: variable("SCRIPT_NAME"), peer: variable("REMOTE_ADDR"), forwarded };
+    let request = given.this::<Matcher>()?.matching(&head);
+    Ok(zend::optional(request.map(|request| admission::to_object(Some(request), Default::default()))))
 }

@@ -1,19 +1,20 @@
-//! A middleware's settings, and the first look at each request.
+//! Finds a request's rules and its address.
 
 use std::cell::RefCell;
 use std::net::IpAddr;
 use std::rc::Rc;
 
 use super::address::{self, Ipv6Prefix, Ranges};
-use super::charge::Visit;
 use super::forwarded::{self, Syntax};
-use super::rule::{Needs, RuleSet};
+use super::request::{Facts, Request};
+use super::rule::RuleSet;
 use crate::time::{MINUTE, Micros, uptime};
 
 const WARNING_INTERVAL: Micros = 10 * MINUTE;
 const WARNINGS_PER_INTERVAL: usize = 16;
 
-pub struct Gate {
+/// Rules, with the settings that hold for all of them.
+pub struct Matcher {
     pub rules: Rc<RuleSet>,
     pub trusted_proxies: Option<Rc<Ranges>>,
     pub syntax: Syntax,
@@ -21,11 +22,11 @@ pub struct Gate {
     pub exempt: Option<Rc<Ranges>>,
     /// From [`instance_prefix`](super::key::instance_prefix).
     pub prefix: String,
-    /// Seconds.
-    pub max_wait: f64,
+    pub max_wait: Micros,
 }
 
-pub struct Request<'a> {
+/// What is known of a request before the app has looked at it.
+pub struct Head<'a> {
     pub method: &'a [u8],
     pub path: &'a [u8],
     /// SCRIPT_NAME
@@ -36,29 +37,30 @@ pub struct Request<'a> {
     pub forwarded: &'a [u8],
 }
 
-impl Gate {
+impl Matcher {
     /// `None` if no rule applies or the address is exempt.
-    #[inline]
-    pub fn visit(&self, request: &Request) -> Option<Visit> {
-        let matches = self.rules.matching(request.method, request.path, request.script);
+    pub fn matching(&self, head: &Head) -> Option<Request> {
+        let matches = self.rules.matching(head.method, head.path, head.script);
         if matches.is_empty() {
             return None;
         }
-        let peer = request.peer.and_then(address::parse);
+        let peer = head.peer.and_then(address::parse);
         let trusted = self.trusted_proxies.as_deref().filter(|trusted| trusted.contains(peer));
         let client =
-            trusted.map_or(peer, |trusted| forwarded::client(peer, request.forwarded, self.syntax, trusted));
+            trusted.map_or(peer, |trusted| forwarded::client(peer, head.forwarded, self.syntax, trusted));
         if self.exempt.as_ref().is_some_and(|exempt| exempt.contains(client)) {
             return None;
         }
 
-        let mut visit = Visit::new(Rc::clone(&self.rules), matches, self.prefix.clone());
-        visit.address = client.map(|address| self.ipv6_prefix.network(address));
-        visit.default_max_wait = self.max_wait;
-        if trusted.is_none() && !request.forwarded.is_empty() && peer.is_none_or(address::is_private) {
-            visit.needs.set(Needs::PROXY_WARNING, is_warning_due(peer, uptime()));
-        }
-        Some(visit)
+        let is_proxy_ignored =
+            trusted.is_none() && !head.forwarded.is_empty() && peer.is_none_or(address::is_private);
+        let facts = Facts {
+            address: client.map(|address| self.ipv6_prefix.network(address)),
+            is_proxy_warning_due: is_proxy_ignored && is_warning_due(peer, uptime()),
+            ..Facts::default()
+        };
+        let (rules, prefix) = (Rc::clone(&self.rules), self.prefix.clone());
+        Some(Request { rules, matches, prefix, max_wait: self.max_wait, facts })
     }
 }
 

@@ -37,7 +37,7 @@ struct Entry<'a> {
     call: &'a Call<'a>,
     answer: Option<Result<Vec<u8>>>,
     retry: Retry,
-    /// Where it goes in this round.
+    /// Where it goes in this round. The node is cleared when the attempt ends.
     shard: Option<usize>,
     node: Option<usize>,
     /// It is sent after a write that changes nothing, which shows whether the shard has recovered.
@@ -131,22 +131,24 @@ impl<'a> Batch<'a> {
     }
 
     fn round_trip(&mut self, entries: &mut [Entry]) {
-        let mut targets = SmallVec::<[usize; 8]>::new();
-        for entry in unanswered(entries) {
-            match entry.node {
-                Some(node) if targets.contains(&node) => {}
-                Some(node) => targets.push(node),
-                None => {
-                    let unserved = RedisOutage::SlotUnserved { store: self.routes.name.clone() };
-                    self.follow_policy(entry, Attempt::Unsent(unserved.into()));
-                }
-            }
+        for entry in unanswered(entries).filter(|entry| entry.node.is_none()) {
+            let unserved = RedisOutage::SlotUnserved { store: self.routes.name.clone() };
+            self.follow_policy(entry, Attempt::Unsent(unserved.into()));
         }
         let mut pipelines = SmallVec::<[Pipeline; 1]>::new();
-        pipelines.extend(targets.iter().filter_map(|&node| self.queue(node, entries)));
+        for index in 0..entries.len() {
+            if let Entry { answer: None, node: Some(node), .. } = entries[index]
+                && pipelines.iter().all(|pipeline| pipeline.node != node)
+                && let Some(pipeline) = self.queue(node, entries)
+            {
+                pipelines.push(pipeline);
+            }
+        }
         let (sent_at, shares_time) = (self.now, pipelines.len() > 1);
         pipeline::exchange(&mut pipelines, sent_at, self.deadline.end);
-        pipelines.into_iter().for_each(|pipeline| self.read_replies(pipeline, sent_at, entries));
+        while let Some(pipeline) = pipelines.pop() {
+            self.read_replies(pipeline, sent_at, entries);
+        }
         // A silent shard must not take from the others the time to follow a redirection or load a script.
         if shares_time && self.now >= self.deadline.end && !self.had_grace {
             self.had_grace = true;
@@ -167,7 +169,10 @@ impl<'a> Batch<'a> {
             }
         }
         let mut pipeline = Pipeline::new(node, nodes[node].connection.take().expect("the node is open"));
-        let mut sources = Sources::new(bound_for(node, entries).map(|entry| entry.call));
+        let mut sources = Sources::default();
+        if entries.len() > 1 {
+            sources.keep_order_of(bound_for(node, entries).map(|entry| entry.call).collect());
+        }
         for entry in bound_for(node, entries) {
             let call = entry.call;
             if entry.test_write {
@@ -223,7 +228,7 @@ impl<'a> Batch<'a> {
 
     fn follow_policy(&mut self, entry: &mut Entry, attempt: Attempt) {
         let next = entry.retry.after(attempt, self.routes.is_cluster(), self.now < self.deadline.end);
-        match (&next, entry.node) {
+        match (&next, entry.node.take()) {
             (Next::Reroute | Next::GiveUp(Error::Outage(_)), Some(node)) => self.routes.nodes[node].close(),
             // A server that refuses a new client may close, and a login may have been revoked.
             (Next::GiveUp(_), Some(node)) => self.routes.nodes[node].connection = None,

@@ -1,9 +1,6 @@
 //! What the client is asked to run.
 
-use std::collections::BTreeSet;
 use std::ptr;
-
-use smallvec::SmallVec;
 
 pub struct Script {
     pub(super) source: String,
@@ -27,28 +24,31 @@ pub struct Call<'a> {
 }
 
 /// Chooses the calls of one pipeline that carry their script's source in place of its hash.
+#[derive(Default)]
 pub struct Sources {
     /// Some calls share a slot. One that had to be sent again with its source would run after the others.
     is_ordered: bool,
     /// A redirected call loads no script. A slot whose calls then ran only in part would lose its order, so
     /// with several scripts each slot loads its own.
     is_per_slot: bool,
-    sent: BTreeSet<(*const Script, u16)>,
+    sent: Vec<(*const Script, u16)>,
 }
 
 impl Sources {
-    pub fn new<'a>(calls: impl Iterator<Item = &'a Call<'a>>) -> Self {
-        let mut calls: SmallVec<[&Call; 8]> = calls.collect();
+    pub fn keep_order_of(&mut self, mut calls: Vec<&Call>) {
         calls.sort_unstable_by_key(|call| call.slot);
-        let is_ordered = calls.windows(2).any(|pair| pair[0].slot == pair[1].slot);
-        let is_per_slot = is_ordered && calls.iter().any(|call| !ptr::eq(call.script, calls[0].script));
-        Self { is_ordered, is_per_slot, sent: BTreeSet::new() }
+        self.is_ordered = calls.windows(2).any(|pair| pair[0].slot == pair[1].slot);
+        self.is_per_slot = self.is_ordered && calls.iter().any(|call| !ptr::eq(call.script, calls[0].script));
     }
 
     /// Ask once for each call, in the order of sending.
     pub fn include(&mut self, call: &Call, server_lacks_it: bool) -> bool {
         let source = (ptr::from_ref(call.script), if self.is_per_slot { call.slot } else { 0 });
-        (self.is_ordered || server_lacks_it) && self.sent.insert(source)
+        let include = (self.is_ordered || server_lacks_it) && !self.sent.contains(&source);
+        if include {
+            self.sent.push(source);
+        }
+        include
     }
 }
 
@@ -61,7 +61,8 @@ mod tests {
         let scripts = [Script::new("return 'a'"), Script::new(String::from("return 'b'"))];
         let calls =
             calls.map(|(script, slot)| Call { script: &scripts[script], slot, keys: &[], argument: b"" });
-        let mut sources = Sources::new(calls.iter());
+        let mut sources = Sources::default();
+        sources.keep_order_of(calls.iter().collect());
         calls.each_ref().map(|call| sources.include(call, server_lacks_it))
     }
 

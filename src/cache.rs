@@ -1,6 +1,7 @@
 //! What a worker keeps from earlier requests.
 
 use std::borrow::Borrow;
+use std::cell::RefCell;
 use std::hash::Hash;
 
 use foldhash::HashMap;
@@ -15,12 +16,25 @@ impl<K, V, const CAPACITY: usize> Default for Cache<K, V, CAPACITY> {
 }
 
 impl<K: Hash + Eq, V: Clone, const CAPACITY: usize> Cache<K, V, CAPACITY> {
-    #[inline]
     pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<V>
     where
         K: Borrow<Q>,
     {
         self.0.get(key).cloned()
+    }
+
+    /// The cache is not borrowed while `make` runs.
+    pub fn get_or_make<Q, E>(
+        cache: &RefCell<Self>,
+        key: &Q,
+        make: impl FnOnce() -> Result<V, E>,
+    ) -> Result<V, E>
+    where
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+        K: Borrow<Q>,
+    {
+        let known = RefCell::borrow(cache).get(key);
+        known.map_or_else(|| make().inspect(|made| cache.borrow_mut().insert(key.to_owned(), made)), Ok)
     }
 
     /// A full cache drops an arbitrary entry.

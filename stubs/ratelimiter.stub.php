@@ -41,6 +41,7 @@ namespace {
          * @template K of array-key
          * @param array<K, string|int> $keys
          * @return array<K, Decision>
+         * @throws \ValueError past 10 million keys or 256 MiB of them, or if the decisions cannot fit in `memory_limit`
          */
         public function consumeEach(array $keys, Limit|string $limit, int $cost = 1): array {}
 

@@ -2,9 +2,7 @@
 
 use std::cell::Cell;
 
-use ext_php_rs::ffi;
 use ext_php_rs::types::Zval;
-use ext_php_rs::zend::ExecutorGlobals;
 use rustix::thread::{Timespec, nanosleep};
 
 use super::zend;
@@ -50,7 +48,10 @@ pub fn pass(clock: Option<&UserClock>, span: Micros) -> Result<()> {
     }
     let end = uptime() + span;
     loop {
-        handle_signals()?;
+        // The caller sees a handler's exception, or the timeout, and not this error.
+        if !zend::handle_signals() {
+            return Err(Outage::Interrupted.into());
+        }
         // A signal cuts a sleep short, unless it came just before; so no one sleep is long.
         let nap = (end - uptime()).min(100 * MILLISECOND);
         if nap <= 0 {
@@ -58,21 +59,4 @@ pub fn pass(clock: Option<&UserClock>, span: Micros) -> Result<()> {
         }
         _ = nanosleep(&Timespec { tv_sec: 0, tv_nsec: nap * 1_000 });
     }
-}
-
-/// Runs the script's asynchronous signal handlers. It is an error if one throws or exits, or if the
-/// script's time is up; the caller then sees that and not this error.
-fn handle_signals() -> Result<()> {
-    // SAFETY: these are the calling thread's own globals, and the hook is called as the engine calls it.
-    let is_stopping = unsafe {
-        let globals = ffi::ext_php_rs_executor_globals();
-        let is_set = |flag: *const ffi::zend_atomic_bool| flag.cast::<u8>().read_volatile() != 0;
-        if let Some(hook) =
-            ffi::zend_interrupt_function.filter(|_| is_set(&raw const (*globals).vm_interrupt))
-        {
-            hook((*globals).current_execute_data);
-        }
-        is_set(&raw const (*globals).timed_out) || ExecutorGlobals::has_exception()
-    };
-    if is_stopping { Err(Outage::Interrupted.into()) } else { Ok(()) }
 }

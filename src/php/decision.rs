@@ -3,28 +3,21 @@
 use ext_php_rs::ffi::{IS_ARRAY, ZEND_ACC_PUBLIC};
 use ext_php_rs::types::Zval;
 
-use super::limiter::{Costs, LimiterObject};
+use super::costs::Costs;
+use super::limiter::LimiterObject;
 use super::zend::{
-    self, Answer, Arguments, Class, Declaration, Interned, Method, Payload, Registered, Type, handler,
+    self, Answer, Arguments, Class, Declaration, Interned, Method, Payload, Property, Registered, Type,
+    handler,
 };
 use crate::decision::{Decision, Header, Style, Verdict};
 use crate::error::Result;
-use crate::time::{NEVER, to_seconds};
+use crate::time::to_seconds;
 
 const NAME: &str = "RateLimiter\\Decision";
 pub const OBJECT: Type = Type::class(NAME);
 
-const FIELDS: [(&str, Type); 7] = [
-    ("allowed", Type::BOOL),
-    ("limit", Type::INT),
-    ("remaining", Type::INT),
-    ("retryAfter", Type::INT.or_null()),
-    ("reset", Type::INT),
-    ("delay", Type::FLOAT),
-    ("degraded", Type::BOOL),
-];
-static FIELD_NAMES: [Interned; FIELDS.len()] = [const { Interned::new() }; FIELDS.len()];
-static HEADER_NAMES: [Interned; Header::NAMES.len()] = [const { Interned::new() }; Header::NAMES.len()];
+static ARRAY_KEYS: Interned<4> = Interned::new();
+static HEADER_NAMES: Interned<{ Header::NAMES.len() }> = Interned::new();
 
 pub struct DecisionObject {
     pub decision: Decision,
@@ -33,7 +26,16 @@ pub struct DecisionObject {
 }
 
 impl Payload for DecisionObject {
-    #[inline]
+    const PROPERTIES: &[Property] = &[
+        ("allowed", Type::BOOL, ZEND_ACC_PUBLIC),
+        ("limit", Type::INT, ZEND_ACC_PUBLIC),
+        ("remaining", Type::INT, ZEND_ACC_PUBLIC),
+        ("retryAfter", Type::INT.or_null(), ZEND_ACC_PUBLIC),
+        ("reset", Type::INT, ZEND_ACC_PUBLIC),
+        ("delay", Type::FLOAT, ZEND_ACC_PUBLIC),
+        ("degraded", Type::BOOL, ZEND_ACC_PUBLIC),
+    ];
+
     fn class() -> &'static Class<Self> {
         static CLASS: Class<DecisionObject> = Class::new();
         &CLASS
@@ -45,27 +47,27 @@ impl Payload for DecisionObject {
 }
 
 /// `limiter` is a counted reference to the `RateLimiter` that decided.
-#[inline(always)]
 pub fn to_object(decision: Decision, limiter: Zval) -> Zval {
-    DecisionObject::class().object(fields(&decision.verdict), DecisionObject { decision, limiter })
+    DecisionObject::class().object(properties(&decision.verdict), DecisionObject { decision, limiter })
 }
 
 /// [`to_object`] for a decision that `decide` makes inside the object.
 #[inline(always)]
 pub fn build(limiter: Zval, decide: impl FnOnce(&mut Decision) -> Result<()>) -> Answer {
+    let blank = DecisionObject { decision: Decision::blank(), limiter };
     DecisionObject::class().build(
-        DecisionObject { decision: Decision::blank(), limiter },
+        blank,
         #[inline(always)]
         |object| {
             decide(&mut object.decision)?;
-            Ok(fields(&object.decision.verdict))
+            Ok(properties(&object.decision.verdict))
         },
     )
 }
 
-/// In the order of [`FIELDS`].
+/// The values of [`DecisionObject::PROPERTIES`].
 #[inline(always)]
-fn fields(verdict: &Verdict) -> [Zval; FIELDS.len()] {
+fn properties(verdict: &Verdict) -> [Zval; 7] {
     [
         zend::boolean(verdict.allowed),
         zend::integer(verdict.limit),
@@ -77,38 +79,30 @@ fn fields(verdict: &Verdict) -> [Zval; FIELDS.len()] {
     ]
 }
 
-#[inline]
 pub fn to_array(verdict: &Verdict) -> Zval {
-    let [allowed, _, remaining, retry_after, reset, ..] = fields(verdict);
-    zend::array(4, |array| {
-        array.put(&FIELD_NAMES[0], allowed);
-        array.put(&FIELD_NAMES[2], remaining);
-        array.put(&FIELD_NAMES[4], reset);
-        array.put(&FIELD_NAMES[3], retry_after);
-    })
+    let [allowed, _, remaining, retry_after, reset, ..] = properties(verdict);
+    let values = [allowed, remaining, reset, retry_after].into_iter().enumerate();
+    zend::array(4, |array| values.for_each(|(index, value)| ARRAY_KEYS.put(index, array, value)))
 }
 
-#[inline]
-pub fn headers(decision: &Decision, style: Style) -> Zval {
-    zend::array(4, |array| {
+fn headers(given: Arguments) -> Answer {
+    let (decision, style) = (this(given)?, Style::parse(given.text_or(0, "ratelimit")?)?);
+    Ok(zend::array(4, |array| {
         decision
-            .headers(style, |header, value| array.put(&HEADER_NAMES[header as usize], zend::string(value)));
-    })
+            .headers(style, |header, value| HEADER_NAMES.put(header as usize, array, zend::string(value)));
+    }))
 }
 
 pub fn register() -> Registered {
-    FIELD_NAMES.iter().zip(FIELDS).for_each(|(slot, (name, _))| slot.set(name));
-    HEADER_NAMES.iter().zip(Header::NAMES).for_each(|(slot, name)| slot.set(name));
+    ARRAY_KEYS.set(["allowed", "remaining", "reset", "retryAfter"]);
+    HEADER_NAMES.set(Header::NAMES);
     let methods = [
         Method::private_constructor(),
         Method::new("violated", handler!(violated)).returns(Type::ARRAY),
         Method::new("byKey", handler!(by_key)).returns(Type::ARRAY),
-        Method::new(
-            "headers",
-            handler!(|given| Ok(headers(this(given)?, Style::parse(given.text_or(0, "ratelimit")?)?))),
-        )
-        .may_take("style", Type::STRING, "'ratelimit'")
-        .returns(Type::ARRAY),
+        Method::new("headers", handler!(headers))
+            .may_take("style", Type::STRING, "'ratelimit'")
+            .returns(Type::ARRAY),
         Method::new("settle", handler!(|given| settle(given, &Costs::argument(given, 0, 0)?)))
             .takes("actualCost", Type::INT.or(IS_ARRAY))
             .returns(Type::BOOL),
@@ -116,11 +110,7 @@ pub fn register() -> Registered {
         Method::new("toArray", handler!(|given| Ok(to_array(&this(given)?.verdict)))).returns(Type::ARRAY),
         Method::new("jsonSerialize", handler!(json)).returns(Type::ARRAY),
     ];
-    let class = Declaration::new(NAME, methods).json_serializable();
-    FIELDS
-        .iter()
-        .fold(class, |class, &(name, kind)| class.property(name, kind, ZEND_ACC_PUBLIC))
-        .register::<DecisionObject>()
+    Declaration::new(NAME, methods).json_serializable().register::<DecisionObject>()
 }
 
 fn this(given: Arguments<'_>) -> Answer<&Decision> {
@@ -129,9 +119,9 @@ fn this(given: Arguments<'_>) -> Answer<&Decision> {
 
 fn violated(given: Arguments) -> Answer {
     let mut labels: Vec<&str> = Vec::new();
-    for (_, rule) in this(given)?.violated() {
-        if !labels.contains(&rule.label.as_str()) {
-            labels.push(&rule.label);
+    for (_, policy) in this(given)?.violated() {
+        if !labels.contains(&policy.label.as_str()) {
+            labels.push(&policy.label);
         }
     }
     Ok(zend::list(labels.into_iter().map(zend::string)))
@@ -146,18 +136,20 @@ fn by_key(given: Arguments) -> Answer {
 
 fn settle(given: Arguments, actual: &Costs) -> Answer {
     let DecisionObject { decision, limiter } = given.this()?;
-    actual.check_keys(|key| decision.hits().any(|ask| ask.key == key))?;
+    actual.check_keys(|key| decision.hits().any(|hit| hit.key == key))?;
     let limiter = LimiterObject::held_as(limiter)?;
     Ok(zend::boolean(limiter.settle(decision, |key| actual.of(key))?))
 }
 
 fn json(given: Arguments) -> Answer {
     let verdict = &this(given)?.verdict;
-    let mut fields = fields(verdict);
-    if verdict.delay == NEVER {
-        fields[5].set_null();
-    }
-    Ok(zend::array(FIELDS.len(), |array| {
-        FIELD_NAMES.iter().zip(fields).for_each(|(name, value)| array.put(name, value))
+    Ok(zend::array(0, |array| {
+        for (&(name, ..), value) in DecisionObject::PROPERTIES.iter().zip(properties(verdict)) {
+            // JSON has no infinity.
+            array.put(
+                &zend::string(name),
+                if value.double() == Some(f64::INFINITY) { Zval::new() } else { value },
+            );
+        }
     }))
 }

@@ -1,13 +1,13 @@
 //! `RateLimiter\Limit`, and limits given as text.
 
 use std::cell::RefCell;
-use std::ffi::CStr;
+use std::ptr;
 
 use ext_php_rs::ffi::{IS_STRING, ZEND_ACC_PRIVATE};
-use ext_php_rs::types::{ZendObject, Zval};
+use ext_php_rs::types::Zval;
 
 use super::zend::{
-    self, Answer, Arguments, Class, Declaration, Fault, Method, Payload, Registered, Type, handler,
+    self, Answer, Arguments, Class, Declaration, Fault, Method, Payload, Property, Registered, Type, handler,
 };
 use crate::cache::Cache;
 use crate::error::{Error, Result};
@@ -17,17 +17,17 @@ use crate::time::{Micros, from_seconds};
 const NAME: &str = "RateLimiter\\Limit";
 const OBJECT: Type = Type::class(NAME);
 pub const PARAMETER: Type = OBJECT.or(IS_STRING);
-const PARAMETER_TEXT: &CStr = c"RateLimiter\\Limit|string";
-
-type Limits<K> = RefCell<Cache<K, Limit, 2048>>;
 
 thread_local! {
-    static BY_TEXT: Limits<Box<[u8]>> = RefCell::default();
-    static BY_NUMBERS: Limits<(u8, i64, Micros)> = RefCell::default();
+    static BY_TEXT: RefCell<Cache<Vec<u8>, Limit, 2048>> = RefCell::default();
+    static BY_NUMBERS: RefCell<Cache<(u8, i64, Micros), Limit, 2048>> = RefCell::default();
 }
 
 impl Payload for Limit {
-    #[inline]
+    /// So that `==`, `var_dump` and `var_export` see the text.
+    const PROPERTIES: &[Property] = &[("text", Type::STRING, ZEND_ACC_PRIVATE)];
+    const IS_ITS_OWN_CLONE: bool = true;
+
     fn class() -> &'static Class<Self> {
         static CLASS: Class<Limit> = Class::new();
         &CLASS
@@ -35,30 +35,13 @@ impl Payload for Limit {
 }
 
 /// Parses each text once in a process.
-#[inline(always)]
 pub fn from_text(text: &[u8]) -> Result<Limit> {
-    match BY_TEXT.with_borrow(|known| known.get(text)) {
-        Some(limit) => Ok(limit),
-        None => parse_and_keep(text),
-    }
+    BY_TEXT.with(|known| Cache::get_or_make(known, text, || Limit::parse(text)))
 }
 
-#[cold]
-fn parse_and_keep(text: &[u8]) -> Result<Limit> {
-    Limit::parse(text).inspect(|limit| BY_TEXT.with_borrow_mut(|known| known.insert(text.into(), limit)))
-}
-
-#[inline]
 pub fn window(algorithm: Algorithm, count: i64, period: Micros) -> Result<Limit> {
-    BY_NUMBERS.with_borrow_mut(|known| {
-        let numbers = (algorithm as u8, count, period);
-        match known.get(&numbers) {
-            Some(limit) => Ok(limit),
-            None => single(Spec::new(algorithm, count, period))
-                .map_err(invalid)
-                .inspect(|limit| known.insert(numbers, limit)),
-        }
-    })
+    let make = || single(Spec::new(algorithm, count, period)).map_err(invalid);
+    BY_NUMBERS.with(|known| Cache::get_or_make(known, &(algorithm as u8, count, period), make))
 }
 
 fn single(spec: Spec) -> Result<Limit> {
@@ -70,31 +53,31 @@ fn invalid(cause: Error) -> Error {
 }
 
 /// A `Limit|string` argument.
-#[inline(always)]
 pub fn argument(arguments: Arguments, index: usize) -> Answer<Limit> {
     match arguments.get(index).and_then(zend::payload_of::<Limit>) {
         Some(limit) => Ok(limit.clone()),
-        None => Ok(from_text(arguments.text_as(index, PARAMETER_TEXT)?)?),
+        None => Ok(from_text(arguments.text_as(index, c"RateLimiter\\Limit|string")?)?),
     }
 }
 
-/// The last text that an object was given, which a loop then need not look up.
+/// The last text that an object was given, which a loop then need not look up: 8% of a `consume`'s instructions.
 #[derive(Default)]
 pub struct Recent(RefCell<Option<(Zval, Limit)>>);
 
 impl Recent {
     /// As [`argument`].
-    #[inline(always)]
     pub fn argument(&self, arguments: Arguments, index: usize) -> Answer<Limit> {
-        let Some(text) = arguments.get(index).filter(|value| zend::address(value).is_some()) else {
+        let Some(text) = arguments.get(index).and_then(Zval::zend_str) else {
             return argument(arguments, index);
         };
-        match &*self.0.borrow() {
-            Some((known, limit)) if zend::address(known) == zend::address(text) => return Ok(limit.clone()),
-            _ => {}
+        // A string cannot change or move while it has a second owner.
+        if let Some((known, limit)) = &*self.0.borrow()
+            && known.zend_str().is_some_and(|known| ptr::eq(known, text))
+        {
+            return Ok(limit.clone());
         }
-        let limit = argument(arguments, index)?;
-        self.0.replace(Some((text.shallow_clone(), limit.clone())));
+        let limit = from_text(text.as_bytes())?;
+        self.0.replace(arguments.get(index).map(|text| (text.shallow_clone(), limit.clone())));
         Ok(limit)
     }
 }
@@ -105,7 +88,6 @@ pub fn from_value(value: &Zval) -> Option<Result<Limit>> {
     object.or_else(|| value.zend_str().map(|text| from_text(text.as_bytes())))
 }
 
-/// The text is a property, so that `==`, `var_dump` and `var_export` see it.
 pub fn to_object(limit: Limit) -> Zval {
     Limit::class().object([zend::string(limit.text())], limit)
 }
@@ -133,24 +115,12 @@ pub fn register() -> Registered {
         Method::new("named", handler!(named)).takes("name", Type::STRING).returns(OBJECT),
         Method::new("__toString", handler!(text)).returns(Type::STRING),
         Method::new("jsonSerialize", handler!(text)).returns(Type::STRING),
-        Method::new("__serialize", handler!(serialize)).returns(Type::ARRAY),
+        Method::new("__serialize", handler!(|given| Ok(zend::record([("text", text(given)?)]))))
+            .returns(Type::ARRAY),
         Method::new("__unserialize", handler!(unserialize)).takes("data", Type::ARRAY).returns(Type::VOID),
         maker("__set_state", handler!(|given| Ok(to_object(saved(given)?)))).takes("properties", Type::ARRAY),
     ];
-    Declaration::new(NAME, methods)
-        .property("text", Type::STRING, ZEND_ACC_PRIVATE)
-        .serializable()
-        .json_serializable()
-        .register::<Limit>()?;
-    Limit::class().handle(|handlers| handlers.clone_obj = Some(same_object));
-    Ok(())
-}
-
-/// A limit is immutable, so its clone can be itself.
-unsafe extern "C" fn same_object(object: *mut ZendObject) -> *mut ZendObject {
-    // SAFETY: the engine passes a live object, and owns the reference that it gets back.
-    unsafe { (*object).gc.refcount += 1 };
-    object
+    Declaration::new(NAME, methods).serializable().json_serializable().register::<Limit>()
 }
 
 fn count_and_period(given: Arguments) -> Answer<(i64, Micros)> {
@@ -183,19 +153,14 @@ fn leaky_bucket(given: Arguments) -> Answer {
 
 fn calendar(given: Arguments) -> Answer {
     let (count, unit, zone) = (given.integer(0)?, given.text(1)?, given.text_or(2, "UTC")?);
-    let calendar = Calendar::parse(
-        &String::from_utf8_lossy(unit),
-        &String::from_utf8_lossy(zone),
-        given.integer_or(3, 1)?,
-    );
+    let (unit, zone) = (String::from_utf8_lossy(unit), String::from_utf8_lossy(zone));
+    let calendar = Calendar::parse(&unit, &zone, given.integer_or(3, 1)?);
     made(calendar.and_then(|calendar| single(Spec::calendar(count, calendar))))
 }
 
 fn all(given: Arguments) -> Answer {
-    let by_name = given.extra_named().map(|value| {
-        Ok(from_value(value)
-            .ok_or_else(|| Fault::type_error("Each limit must be a RateLimiter\\Limit or a string"))??)
-    });
+    let wrong_type = || Fault::type_error("Each limit must be a RateLimiter\\Limit or a string");
+    let by_name = given.extra_named().map(|value| Ok(from_value(value).ok_or_else(wrong_type)??));
     let limits = (0..given.count()).map(|index| argument(given, index)).chain(by_name);
     made(Limit::all(&limits.collect::<Answer<Vec<_>>>()?))
 }
@@ -212,11 +177,6 @@ fn text(given: Arguments) -> Answer {
     Ok(zend::string(given.this::<Limit>()?.text()))
 }
 
-fn serialize(given: Arguments) -> Answer {
-    let text = text(given)?;
-    Ok(zend::array(1, |data| data.put("text", text)))
-}
-
 fn unserialize(given: Arguments) -> Answer {
     let limit = saved(given)?;
     let is_new = Limit::class().construct(given.this_value(), [zend::string(limit.text())], limit);
@@ -225,7 +185,6 @@ fn unserialize(given: Arguments) -> Answer {
 
 fn saved(given: Arguments) -> Answer<Limit> {
     let text = given.array(0)?.get("text").and_then(Zval::zend_str);
-    Ok(from_text(
-        text.ok_or_else(|| Fault::type_error("A saved RateLimiter\\Limit needs its \"text\""))?.as_bytes(),
-    )?)
+    let text = text.ok_or_else(|| Fault::type_error("A saved RateLimiter\\Limit needs its \"text\""))?;
+    Ok(from_text(text.as_bytes())?)
 }

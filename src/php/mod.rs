@@ -2,17 +2,19 @@
 //!
 //! A fatal error in PHP jumps over Rust's frames without dropping anything, so nothing here holds a
 //! lock, a connection or a borrow of a cache while it calls the engine.
-#![allow(unsafe_code)]
 
+mod bulk;
 mod clock;
+mod costs;
 mod decision;
+#[allow(unsafe_code, reason = "it walks the engine's arrays")]
 mod http;
 mod limit;
 mod limiter;
-mod open;
 mod permit;
 mod probe;
 mod shorthands;
+mod verbs;
 mod zend;
 
 use ext_php_rs::prelude::*;
@@ -34,7 +36,7 @@ extern "C" fn start(_kind: i32, _module: i32) -> i32 {
         limit::register,
         decision::register,
         permit::register,
-        limiter::register,
+        verbs::register,
         shorthands::register,
         probe::register,
         http::register,

@@ -1,11 +1,11 @@
-//! `RateLimiter::acquire()` and `RateLimiter\Permit`.
+//! `RateLimiter\Permit`.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use ext_php_rs::types::Zval;
 
-use super::limiter::{KEY, LimiterObject, span};
+use super::limiter::LimiterObject;
 use super::zend::{self, Answer, Arguments, Class, Declaration, Method, Payload, Registered, Type, handler};
 use crate::limiter::{Limiter, Permit};
 
@@ -57,14 +57,6 @@ pub fn release_all() {
     }
 }
 
-pub fn acquire_method() -> Method {
-    Method::new("acquire", handler!(acquire))
-        .takes("key", KEY)
-        .takes("max", Type::INT)
-        .may_take("ttl", Type::FLOAT, "60")
-        .returns(OBJECT.or_null())
-}
-
 pub fn register() -> Registered {
     let methods = [
         Method::private_constructor(),
@@ -72,12 +64,6 @@ pub fn register() -> Registered {
         Method::new("release", handler!(release)).returns(Type::VOID),
     ];
     Declaration::new(NAME, methods).register::<PermitObject>()
-}
-
-fn acquire(given: Arguments) -> Answer {
-    let (key, max, ttl) = (given.key(0)?.to_vec(), given.integer(1)?, span(given, 2, "ttl", 60.0)?);
-    let permit = given.this::<LimiterObject>()?.acquire(&key, max, ttl)?.permit;
-    Ok(zend::optional(permit.map(|permit| to_object(permit, given.this_reference()))))
 }
 
 fn parts(given: Arguments<'_>) -> Answer<(&LimiterObject, &Permit)> {

@@ -7,10 +7,6 @@ use super::zend::{self, Answer, Arguments, Declaration, Method, Registered, Type
 use crate::store::host::{Event, LATENCY_BOUNDS};
 use crate::time::to_seconds;
 
-pub fn stats_method() -> Method {
-    Method::new("stats", handler!(stats)).returns(Type::ARRAY)
-}
-
 pub fn register() -> Registered {
     let look = |name, handler| {
         Method::new(name, handler)
@@ -28,20 +24,20 @@ pub fn register() -> Registered {
         look("segment", handler!(segment)),
         look("servers", handler!(servers)),
     ];
-    Declaration::new("RateLimiter\\Internal\\Probe", methods).register_plain().map(drop)
+    Declaration::new("RateLimiter\\Internal\\Probe", methods).register_plain()
 }
 
 fn number(count: impl TryInto<i64>) -> Zval {
     zend::integer(count.try_into().unwrap_or(i64::MAX))
 }
 
-fn stats(given: Arguments) -> Answer {
+pub fn stats(given: Arguments) -> Answer {
     let totals = given.this::<LimiterObject>()?.stats()?;
     let buckets = zend::array(LATENCY_BOUNDS.len(), |array| {
         let mut within = 0u64;
         for (bound, count) in LATENCY_BOUNDS.into_iter().zip(totals.latency_buckets) {
             within = within.wrapping_add(count);
-            array.put(to_seconds(bound).to_string().as_str(), number(within));
+            array.put(&zend::string(to_seconds(bound).to_string()), number(within));
         }
     });
     let sum = to_seconds(totals.latency_sum);

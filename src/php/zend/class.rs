@@ -1,69 +1,20 @@
 //! Declares final classes, with the types that Reflection shows.
 
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use ext_php_rs::args::{Arg, ArgInfoTables};
+use ext_php_rs::args::Arg;
 use ext_php_rs::builders::{ClassBuilder, FunctionBuilder};
 use ext_php_rs::ffi;
-use ext_php_rs::flags::{ClassFlags, DataType, MethodFlags};
-use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
+use ext_php_rs::flags::{ClassFlags, MethodFlags};
+use ext_php_rs::types::{ZendHashTable, Zval};
 use ext_php_rs::zend::{ClassEntry, ExecuteData, ZendType};
 
+use super::engine::{self, ZEND_ACC_READONLY, ZEND_ATTRIBUTE_PERSISTENT};
 use super::object::Payload;
-use super::value::of_type;
-
-unsafe extern "C" {
-    static php_json_serializable_ce: *mut ClassEntry;
-    fn zend_declare_typed_property(
-        class: *mut ClassEntry,
-        name: *mut ZendStr,
-        default: *mut Zval,
-        flags: i32,
-        doc_comment: *mut ZendStr,
-        kind: ZendType,
-    ) -> *mut ffi::zend_property_info;
-    fn zend_add_attribute(
-        attributes: *mut *mut ZendHashTable,
-        name: *mut ZendStr,
-        argument_count: u32,
-        flags: u32,
-        offset: u32,
-        line: u32,
-    ) -> *mut std::ffi::c_void;
-}
-
-const READONLY: u32 = 1 << 7;
-const PERSISTENT_ATTRIBUTE: u32 = 1;
+use super::value::{Type, permanent};
 
 pub type Registered = ext_php_rs::error::Result<()>;
-
-/// One of ext-php-rs's types, and the engine's bits for the rest of a union.
-#[derive(Clone, Copy)]
-pub struct Type(DataType, u32);
-
-impl Type {
-    pub const INT: Self = Self(DataType::Long, 0);
-    pub const FLOAT: Self = Self(DataType::Double, 0);
-    pub const BOOL: Self = Self(DataType::Bool, 0);
-    pub const STRING: Self = Self(DataType::String, 0);
-    pub const ARRAY: Self = Self(DataType::Array, 0);
-    pub const MIXED: Self = Self(DataType::Mixed, 0);
-    pub const VOID: Self = Self(DataType::Void, 0);
-
-    pub const fn class(name: &'static str) -> Self {
-        Self(DataType::object(name), 0)
-    }
-
-    /// With one of the engine's `IS_` types.
-    pub const fn or(self, other: u32) -> Self {
-        Self(self.0, self.1 | 1 << other)
-    }
-
-    pub const fn or_null(self) -> Self {
-        self.or(ffi::IS_NULL)
-    }
-}
 
 pub struct Method {
     name: &'static str,
@@ -124,108 +75,122 @@ impl Method {
 
 /// A final class without dynamic properties.
 pub struct Declaration {
+    name: &'static str,
     builder: ClassBuilder,
     flags: ClassFlags,
     methods: Vec<Method>,
-    properties: Vec<(&'static str, Type, u32)>,
 }
 
 impl Declaration {
-    pub fn new(name: &str, methods: impl Into<Vec<Method>>) -> Self {
+    pub fn new(name: &'static str, methods: impl Into<Vec<Method>>) -> Self {
         let flags = ClassFlags::Final | ClassFlags::NoDynamicProperties | ClassFlags::NotSerializable;
-        Self { builder: ClassBuilder::new(name), flags, methods: methods.into(), properties: Vec::new() }
+        Self { name, builder: ClassBuilder::new(name), flags, methods: methods.into() }
     }
 
     pub fn json_serializable(self) -> Self {
-        // SAFETY: JSON is part of PHP, and starts before any loaded extension.
-        let interface = || unsafe { &*php_json_serializable_ce };
-        Self { builder: self.builder.implements((interface, "JsonSerializable")), ..self }
+        Self {
+            builder: self.builder.implements((|| built_in("JsonSerializable"), "JsonSerializable")),
+            ..self
+        }
     }
 
     pub fn serializable(self) -> Self {
         Self { flags: self.flags - ClassFlags::NotSerializable, ..self }
     }
 
-    /// A read-only property of a scalar type. `visibility` is one of the engine's `ZEND_ACC_` flags.
-    pub fn property(mut self, name: &'static str, kind: Type, visibility: u32) -> Self {
-        self.properties.push((name, kind, visibility));
-        self
-    }
-
     /// Registers a class whose objects carry a `T`.
     pub fn register<T: Payload>(self) -> Registered {
-        let class = self.register_plain()?;
-        T::class().attach(class);
-        T::class().entry.store(class, Relaxed);
+        let class = self.register_and_find()?;
+        for &(name, Type(base, union), visibility) in T::PROPERTIES {
+            let mut kind =
+                ZendType::empty_from_type(base, false, false, false).expect("the type is a scalar");
+            kind.type_mask |= union;
+            let (flags, mut unset) = (visibility | ZEND_ACC_READONLY, Zval::new());
+            unset.u1.type_info = ffi::IS_UNDEF;
+            // SAFETY: the class is still being built, and the name lives as long as it does.
+            unsafe {
+                engine::zend_declare_typed_property(
+                    class,
+                    permanent(name),
+                    &mut unset,
+                    flags,
+                    ptr::null_mut(),
+                    kind,
+                )
+            };
+        }
+        // SAFETY: the class is new and final, and its properties were just declared.
+        unsafe { T::class().attach(&mut *class) };
         Ok(())
     }
 
-    pub fn register_plain(self) -> ext_php_rs::error::Result<&'static mut ClassEntry> {
-        static LATEST: AtomicPtr<ClassEntry> = AtomicPtr::new(ptr::null_mut());
-        let mut builder = self.builder.registration(|class, tables| keep(&LATEST, class, tables));
-        let mut details = Vec::new();
+    /// Registers a class whose public methods `T`'s objects have too, though `T`'s class does not declare them.
+    pub fn register_as_lender_to<T: Payload>(self) -> Registered {
+        let public = self.methods.iter().filter(|method| method.flags.contains(MethodFlags::Public));
+        let names: Vec<&str> = public.map(|method| method.name).collect();
+        let (lender, borrower) = (self.register_and_find()?, T::class().entry());
+        assert!(!borrower.is_null(), "the borrower is registered first");
+        for name in names {
+            // SAFETY: the class is still being built. Errors and traces will name the class that the caller used.
+            unsafe { (*find::<ffi::zend_function>(&(*lender).function_table, name)).common.scope = borrower };
+        }
+        T::class().lender.store(lender, Relaxed);
+        Ok(())
+    }
+
+    /// Registers a class that has no objects.
+    pub fn register_plain(self) -> Registered {
+        let (mut builder, mut details) = (self.builder.flags(self.flags), Vec::new());
         for method in self.methods {
             builder = builder.method(method.builder.required_args(method.required), method.flags);
             details.push((method.name, method.unions, method.is_secret));
         }
-        builder.register()?;
-        // SAFETY: the class was just registered, and module start runs on one thread.
-        let class = unsafe { &mut *LATEST.load(Relaxed) };
-        class.ce_flags |= self.flags.bits();
+        register(builder)?;
+        // What ext-php-rs's builder cannot say.
         for (name, unions, is_secret) in details {
-            complete_method(class, name, &unions, is_secret);
-        }
-        for (name, Type(base, union), visibility) in self.properties {
-            let mut kind =
-                ZendType::empty_from_type(base, false, false, false).expect("the type is a scalar");
-            kind.type_mask |= union;
-            let (flags, unset) = ((visibility | READONLY) as i32, &mut of_type(ffi::IS_UNDEF));
-            // SAFETY: the class is still being built, and the name lives as long as it does.
+            // SAFETY: the class is still being built. A method's parameters follow its return type in one table.
             unsafe {
-                zend_declare_typed_property(class, permanent(name), unset, flags, ptr::null_mut(), kind)
-            };
-        }
-        Ok(class)
-    }
-}
-
-pub fn method_of<'a>(class: &'a mut ClassEntry, name: &str) -> &'a mut ffi::zend_function {
-    // SAFETY: a class's function table holds functions, which the class owns.
-    let function = unsafe {
-        let found = ffi::zend_hash_str_find_ptr_lc(&class.function_table, name.as_ptr().cast(), name.len());
-        found.cast::<ffi::zend_function>().as_mut()
-    };
-    function.expect("the class declares the method")
-}
-
-/// Adds what ext-php-rs's builder cannot say.
-fn complete_method(class: &mut ClassEntry, name: &str, unions: &[u32], is_secret: bool) {
-    // SAFETY: the method is an internal one. Its parameters' types follow its return type's in one table.
-    unsafe {
-        let function = &mut method_of(class, name).internal_function;
-        for (index, union) in unions.iter().enumerate() {
-            (*function.arg_info.sub(1).add(index)).type_.type_mask |= union;
-            if is_secret && index > 0 {
-                let attribute = permanent("SensitiveParameter");
-                zend_add_attribute(
-                    &mut function.attributes,
-                    attribute,
-                    0,
-                    PERSISTENT_ATTRIBUTE,
-                    index as u32,
-                    0,
-                );
+                let method: &mut ffi::zend_internal_function =
+                    &mut *find(&built_in(self.name).function_table, name);
+                for (position, union) in (0..).zip(unions) {
+                    (*method.arg_info.sub(1).add(position as usize)).type_.type_mask |= union;
+                    if is_secret && position > 0 {
+                        let (attribute, flags) = (permanent("SensitiveParameter"), ZEND_ATTRIBUTE_PERSISTENT);
+                        engine::zend_add_attribute(&mut method.attributes, attribute, 0, flags, position, 0);
+                    }
+                }
             }
         }
+        Ok(())
+    }
+
+    fn register_and_find(self) -> ext_php_rs::error::Result<*mut ClassEntry> {
+        let name = self.name;
+        self.register_plain().map(|()| find_class(name))
     }
 }
 
-fn permanent(text: &str) -> *mut ZendStr {
-    ZendStr::new_interned(text, true).into_raw()
+pub(super) fn register(class: ClassBuilder) -> Registered {
+    // The engine points into the tables for as long as it runs.
+    class.registration(|_, tables| _ = Box::leak(tables)).register()
 }
 
-/// Remembers a class. The engine points into the tables for as long as it runs.
-pub(super) fn keep(slot: &AtomicPtr<ClassEntry>, class: &'static mut ClassEntry, tables: ArgInfoTables) {
-    Box::leak(tables);
-    slot.store(class, Relaxed);
+/// A class of PHP's or of an extension's. Unlike `ClassEntry::try_find`, this works at module start.
+pub(super) fn built_in(name: &str) -> &'static ClassEntry {
+    // SAFETY: such a class lives as long as the engine.
+    unsafe { &*find_class(name) }
+}
+
+fn find_class(name: &str) -> *mut ClassEntry {
+    // SAFETY: the table of classes exists before any module starts.
+    unsafe { find((*ffi::ext_php_rs_compiler_globals()).class_table, name) }
+}
+
+/// # Safety
+/// The table is a live one of classes or of functions.
+unsafe fn find<T>(table: *const ZendHashTable, name: &str) -> *mut T {
+    // SAFETY: the caller's promise.
+    let found = unsafe { ffi::zend_hash_str_find_ptr_lc(table, name.as_ptr().cast(), name.len()) };
+    assert!(!found.is_null(), "{name} is not declared");
+    found.cast()
 }

@@ -1,51 +1,42 @@
 //! Errors as PHP's exceptions.
 
-use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::panic::AssertUnwindSafe;
 
 use ext_php_rs::builders::ClassBuilder;
 use ext_php_rs::exception::PhpException;
 use ext_php_rs::types::Zval;
-use ext_php_rs::zend::{ClassEntry, ce};
+use ext_php_rs::zend::run_handler;
 
-use super::Registered;
+use super::class::{Registered, built_in, register};
 use crate::error::Error;
 
-unsafe extern "C" {
-    static spl_ce_RuntimeException: *mut ClassEntry;
-}
-
-static BASE: AtomicPtr<ClassEntry> = AtomicPtr::new(ptr::null_mut());
-static CONFIGURATION: AtomicPtr<ClassEntry> = AtomicPtr::new(ptr::null_mut());
-static STORE: AtomicPtr<ClassEntry> = AtomicPtr::new(ptr::null_mut());
+const BASE: &str = "RateLimiter\\Exception";
+const CONFIGURATION: &str = "RateLimiter\\ConfigurationException";
+const STORE: &str = "RateLimiter\\StoreException";
 
 /// What a method gives PHP.
 pub type Answer<T = Zval> = Result<T, Fault>;
 
-/// An exception to throw. One that PHP has already raised takes precedence.
-pub struct Fault(Box<(&'static ClassEntry, String)>);
+/// The class and the message of an exception to throw. One that PHP has already raised takes precedence.
+pub struct Fault(Box<(&'static str, String)>);
 
 impl Fault {
-    #[cold]
     pub fn error(message: impl Into<String>) -> Self {
-        Self(Box::new((ce::error(), message.into())))
+        Self(Box::new(("Error", message.into())))
     }
 
-    #[cold]
     pub fn type_error(message: impl Into<String>) -> Self {
-        Self(Box::new((ce::type_error(), message.into())))
+        Self(Box::new(("TypeError", message.into())))
     }
 
     /// For when the engine has thrown its own.
-    #[cold]
     pub fn thrown() -> Self {
         Self::error("")
     }
 
-    #[cold]
-    pub fn throw(self) {
+    pub(super) fn throw(self) {
         let (class, message) = *self.0;
-        PhpException::new(message.replace('\0', "\\0"), 0, class).throw();
+        PhpException::new(message.replace('\0', "\\0"), 0, built_in(class)).throw();
     }
 }
 
@@ -53,30 +44,22 @@ impl From<Error> for Fault {
     #[cold]
     fn from(error: Error) -> Self {
         Self(Box::new(match error {
-            Error::Value(message) => (ce::value_error(), message),
-            Error::Configuration(message) => (class(&CONFIGURATION), message),
-            Error::Outage(cause) => (class(&STORE), cause.to_string()),
+            Error::Value(message) => ("ValueError", message),
+            Error::Configuration(message) => (CONFIGURATION, message),
+            Error::Outage(cause) => (STORE, cause.to_string()),
         }))
     }
 }
 
-fn class(slot: &AtomicPtr<ClassEntry>) -> &'static ClassEntry {
-    // SAFETY: the slots are filled at module start with classes that live as long as the module.
-    unsafe { &*slot.load(Relaxed) }
+/// Runs `work` so that a fatal error, which jumps over Rust's frames, still drops each `BailoutGuard` in it.
+pub fn with_bailout_guards(work: impl FnOnce() -> Answer) -> Answer {
+    let mut answer = None;
+    run_handler(AssertUnwindSafe(|| answer = Some(work())));
+    answer.ok_or_else(Fault::thrown)?
 }
 
 pub fn register_exceptions() -> Registered {
-    // SAFETY: SPL is part of PHP, and starts before any loaded extension.
-    let runtime = || unsafe { &*spl_ce_RuntimeException };
-    ClassBuilder::new("RateLimiter\\Exception")
-        .extends((runtime, "RuntimeException"))
-        .registration(|class, tables| super::class::keep(&BASE, class, tables))
-        .register()?;
-    let derived = |name| ClassBuilder::new(name).extends((|| class(&BASE), "RateLimiter\\Exception"));
-    derived("RateLimiter\\ConfigurationException")
-        .registration(|class, tables| super::class::keep(&CONFIGURATION, class, tables))
-        .register()?;
-    derived("RateLimiter\\StoreException")
-        .registration(|class, tables| super::class::keep(&STORE, class, tables))
-        .register()
+    register(ClassBuilder::new(BASE).extends((|| built_in("RuntimeException"), "RuntimeException")))?;
+    register(ClassBuilder::new(CONFIGURATION).extends((|| built_in(BASE), BASE)))?;
+    register(ClassBuilder::new(STORE).extends((|| built_in(BASE), BASE)))
 }

@@ -1,29 +1,21 @@
 //! What ext-php-rs leaves to its users: PHP's own argument rules, union types, read-only properties,
 //! and objects that cost no more than the engine's.
+#![allow(unsafe_code, reason = "this is the safe interface to the engine")]
 
 mod arguments;
 mod class;
+mod engine;
 mod fault;
 mod object;
+mod script;
 mod value;
-
-use std::ffi::{CString, c_char, c_int};
 
 pub(super) use self::arguments::handler;
 pub use self::arguments::{Arguments, KeyText, run};
-pub use self::class::{Declaration, Method, Registered, Type, method_of};
-pub use self::fault::{Answer, Fault, register_exceptions};
-pub use self::object::{Class, Payload, payload_of};
+pub use self::class::{Declaration, Method, Registered};
+pub use self::fault::{Answer, Fault, register_exceptions, with_bailout_guards};
+pub use self::object::{Class, Payload, Property, payload_of};
+pub use self::script::{free_memory, handle_signals, log_error};
 pub use self::value::{
-    Interned, address, array, boolean, entries, float, integer, kind, list, optional, record, string,
+    Filling, Interned, Type, array, boolean, entries, float, integer, kind, list, optional, record, string,
 };
-
-unsafe extern "C" {
-    fn php_log_err_with_severity(message: *const c_char, severity: c_int);
-}
-
-pub fn log_error(line: &str) {
-    let line = CString::new(line.replace(char::is_control, " ")).expect("control characters are gone");
-    // SAFETY: the line is a C string that outlives the call.
-    unsafe { php_log_err_with_severity(line.as_ptr(), libc::LOG_WARNING) };
-}

@@ -1,152 +1,134 @@
-//! PHP values, made and read.
+//! PHP values and their types.
 
 use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use ext_php_rs::ffi;
-use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
+use ext_php_rs::flags::DataType;
+use ext_php_rs::types::{ArrayKey, ZendHashTable, ZendStr, Zval};
+use ext_php_rs::zend::ExecutorGlobals;
 
-/// A value of that type whose content is still to be set.
-#[inline(always)]
-pub(super) fn of_type(type_info: u32) -> Zval {
-    // SAFETY: all zeroes is an undefined value.
-    let mut value: Zval = unsafe { std::mem::zeroed() };
-    value.u1.type_info = type_info;
-    value
+/// One of ext-php-rs's types, and the engine's bits for the rest of a union.
+#[derive(Clone, Copy)]
+pub struct Type(pub(super) DataType, pub(super) u32);
+
+impl Type {
+    pub const INT: Self = Self(DataType::Long, 0);
+    pub const FLOAT: Self = Self(DataType::Double, 0);
+    pub const BOOL: Self = Self(DataType::Bool, 0);
+    pub const STRING: Self = Self(DataType::String, 0);
+    pub const ARRAY: Self = Self(DataType::Array, 0);
+    pub const MIXED: Self = Self(DataType::Mixed, 0);
+    pub const VOID: Self = Self(DataType::Void, 0);
+
+    pub const fn class(name: &'static str) -> Self {
+        Self(DataType::object(name), 0)
+    }
+
+    /// With one of the engine's `IS_` types.
+    pub const fn or(self, other: u32) -> Self {
+        assert!(other <= ffi::IS_OBJECT, "higher bits make the engine follow a pointer");
+        Self(self.0, self.1 | 1 << other)
+    }
+
+    pub const fn or_null(self) -> Self {
+        self.or(ffi::IS_NULL)
+    }
 }
 
 /// One of the engine's `IS_` constants.
-#[inline(always)]
 pub fn kind(value: &Zval) -> u32 {
     // SAFETY: every value has a type.
     unsafe { value.u1.v.type_.into() }
 }
 
-#[inline(always)]
+/// ext-php-rs's setters are calls that first free the old value, and would add 4% to a `consume`'s instructions.
+fn scalar(kind: u32, content: ffi::zend_value) -> Zval {
+    let mut value = Zval::new();
+    (value.u1.type_info, value.value) = (kind, content);
+    value
+}
+
 pub fn integer(number: i64) -> Zval {
-    let mut value = of_type(ffi::IS_LONG);
-    value.value.lval = number;
-    value
+    scalar(ffi::IS_LONG, ffi::zend_value { lval: number })
 }
 
-#[inline(always)]
 pub fn float(number: f64) -> Zval {
-    let mut value = of_type(ffi::IS_DOUBLE);
-    value.value.dval = number;
-    value
+    scalar(ffi::IS_DOUBLE, ffi::zend_value { dval: number })
 }
 
-#[inline(always)]
 pub fn boolean(truth: bool) -> Zval {
-    of_type(if truth { ffi::IS_TRUE } else { ffi::IS_FALSE })
+    scalar(if truth { ffi::IS_TRUE } else { ffi::IS_FALSE }, ffi::zend_value { lval: 0 })
 }
 
 /// Null for none.
-#[inline(always)]
 pub fn optional(value: Option<Zval>) -> Zval {
-    value.unwrap_or_else(|| of_type(ffi::IS_NULL))
+    value.unwrap_or_default()
 }
 
-#[inline]
 pub fn string(bytes: impl AsRef<[u8]>) -> Zval {
-    let mut value = of_type(ffi::IS_NULL);
+    let mut value = Zval::new();
     value.set_zend_string(ZendStr::new(bytes, false));
     value
 }
 
-/// The address of a string, which stands for the same text while a reference to it is held.
-#[inline(always)]
-pub fn address(value: &Zval) -> Option<*const ZendStr> {
-    // SAFETY: the type is checked before the string is read.
-    (kind(value) == ffi::IS_STRING).then_some(unsafe { value.value.str_.cast_const() })
-}
+/// Array keys made at module start. Made for each array, they would add over a third to `hit` and to `headers`.
+pub struct Interned<const N: usize>([AtomicPtr<ZendStr>; N]);
 
-/// A string made at module start, which costs a request nothing.
-pub struct Interned(AtomicPtr<ZendStr>);
-
-impl Interned {
+impl<const N: usize> Interned<N> {
     pub const fn new() -> Self {
-        Self(AtomicPtr::new(ptr::null_mut()))
+        Self([const { AtomicPtr::new(ptr::null_mut()) }; N])
     }
 
-    pub fn set(&self, text: &str) {
-        self.0.store(ZendStr::new_interned(text, true).into_raw(), Relaxed);
+    pub fn set(&self, texts: [&str; N]) {
+        self.0.iter().zip(texts).for_each(|(slot, text)| slot.store(permanent(text), Relaxed));
     }
-}
 
-/// What an array can be keyed by.
-pub trait Key {
-    /// # Safety
-    /// The table is the caller's own, and takes over the value.
-    unsafe fn put(self, table: *mut ZendHashTable, value: *mut Zval);
-}
-
-impl Key for &Interned {
-    #[inline]
-    unsafe fn put(self, table: *mut ZendHashTable, value: *mut Zval) {
-        // SAFETY: the string was set at module start; the rest is the caller's promise.
-        unsafe { ffi::zend_hash_update(table, self.0.load(Relaxed), value) };
+    pub fn put(&self, index: usize, array: &mut Filling, value: Zval) {
+        let key = self.0[index].load(Relaxed);
+        assert!(!key.is_null(), "the keys are set");
+        // SAFETY: the key is permanent, and the table takes over the value.
+        unsafe { ffi::zend_hash_update(array.0, key, &mut *ManuallyDrop::new(value)) };
     }
 }
 
-/// Text that is never a whole number.
-impl Key for &str {
-    unsafe fn put(self, table: *mut ZendHashTable, value: *mut Zval) {
-        // SAFETY: the engine copies the key; the rest is the caller's promise.
-        unsafe { ffi::zend_hash_str_update(table, self.as_ptr().cast(), self.len(), value) };
-    }
-}
-
-/// A string or an integer, which becomes a key as it would in PHP.
-impl Key for &Zval {
-    #[inline]
-    unsafe fn put(self, table: *mut ZendHashTable, value: *mut Zval) {
-        unsafe extern "C" {
-            fn array_set_zval_key(table: *mut ZendHashTable, key: *const Zval, value: *mut Zval) -> i32;
-        }
-        // SAFETY: the engine adds its own reference to the value, so the caller's is dropped.
-        unsafe {
-            match self.long() {
-                Some(index) => _ = ffi::zend_hash_index_update(table, index as u64, value),
-                None => {
-                    array_set_zval_key(table, self, value);
-                    ptr::drop_in_place(value);
-                }
-            }
-        }
-    }
+pub(super) fn permanent(text: &str) -> *mut ZendStr {
+    assert!(
+        !ExecutorGlobals::get().current_module.is_null(),
+        "only module start can make a permanent string"
+    );
+    ZendStr::new_interned(text, true).into_raw()
 }
 
 /// An array being filled.
-pub struct Filling(*mut ZendHashTable);
+pub struct Filling<'a>(&'a mut ZendHashTable);
 
-impl Filling {
-    #[inline]
-    pub fn put(&mut self, key: impl Key, value: Zval) {
-        // SAFETY: `array` owns the table, and the value is not dropped here.
-        unsafe { key.put(self.0, &raw mut *ManuallyDrop::new(value)) };
+impl Filling<'_> {
+    /// The key is an int or a string. Text that is a whole number becomes an int, as in PHP.
+    pub fn put(&mut self, key: &Zval, value: Zval) {
+        let key = key.long().map(ArrayKey::Long).or_else(|| key.zend_str().map(ArrayKey::from));
+        self.0.insert(key.expect("a key is an int or a string"), value).expect("a value needs no conversion");
     }
 }
 
-#[inline]
 pub fn array(capacity: usize, fill: impl FnOnce(&mut Filling)) -> Zval {
-    let table = ZendHashTable::with_capacity(capacity as u32).into_raw();
-    let mut value = of_type(ffi::IS_ARRAY_EX);
-    value.value.arr = table;
-    fill(&mut Filling(table));
+    let (mut value, mut table) = (Zval::new(), ZendHashTable::with_capacity(capacity as u32));
+    fill(&mut Filling(&mut table));
+    value.set_hashtable(table);
     value
 }
 
 pub fn record<const N: usize>(fields: [(&str, Zval); N]) -> Zval {
-    array(N, |array| fields.into_iter().for_each(|(name, value)| array.put(name, value)))
+    array(N, |array| fields.into_iter().for_each(|(name, value)| array.put(&string(name), value)))
 }
 
 pub fn list(values: impl IntoIterator<Item = Zval>) -> Zval {
     array(0, |array| (0..).zip(values).for_each(|(index, value)| array.put(&integer(index), value)))
 }
 
-/// An array's keys and values, with references followed.
+/// An array's keys and values, with references followed. PHP code can change a value through its
+/// reference, so copy what must outlast a callback.
 pub fn entries(table: &ZendHashTable) -> impl Iterator<Item = (Zval, &Zval)> {
     let mut cursor = table.iter();
     std::iter::from_fn(move || cursor.next_zval().map(|(key, value)| (key, value.dereference())))

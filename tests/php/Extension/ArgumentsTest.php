@@ -41,6 +41,25 @@ final class ArgumentsTest extends TestCase
         self::assertSame([95, 93, 92, 91, 90, 88, 87, 9, 86], $remaining);
     }
 
+    public function testCoercingAnObjectToTextDoesNotFreeItDuringTheCall(): void
+    {
+        $events = Script::run(<<<'PHP'
+            $events = new ArrayObject();
+            $limiter = new RateLimiter('memory://', ['clock' => function () use ($events) {
+                $events[] = 'decided';
+                return 1;
+            }]);
+            $limiter->consume(new class ($events) {
+                public function __construct(private $events) {}
+                public function __toString() { return 'k'; }
+                public function __destruct() { $this->events[] = 'freed'; }
+            }, '5/hour');
+            return array_values(array_unique((array) $events));
+            PHP);
+
+        self::assertSame(['decided', 'freed'], $events);
+    }
+
     public function testAnIntIsAFloatEvenWithStrictTypes(): void
     {
         self::assertTrue(Stores::limiter('memory')->reserve('k', Limit::tokenBucket(1, 60), 1)->allowed);

@@ -54,11 +54,17 @@ final class ManualTest extends TestCase
 
     public function testTheApiExamples(): void
     {
-        $limiter = new RateLimiter('memory://');
+        $limiter = new RateLimiter('memory://', ['clock' => fn () => 1_800_000_000]);
         $run = fn ($heading) => Docs::run('docs/api.md', $heading, ['limiter' => $limiter, 'id' => 7]);
 
         self::assertSame('20/second burst 50 penalty 1m; 5/15m penalty 1m', $run('Limits')['output']);
-        self::assertSame(4_880_000, $run('Methods')['decision']->byKey()['bytes:7']->remaining);
+        ['raised' => $raised, 'hourly' => $hourly] = $run('Counters');
+        self::assertSame([198, 99], [$raised->remaining, $hourly->remaining]);
+        self::assertSame(4_880_000, $run('Several keys')['decision']->byKey()['bytes:7']->remaining);
+        self::assertSame([true, true, false], array_column($run('Many keys')['decisions'], 'allowed'));
+        ['first' => $first, 'second' => $second, 'third' => $third] = $run('Waiting');
+        self::assertSame([true, true, false], array_column([$first, $second, $third], 'allowed'));
+        self::assertSame([0.0, 60.0], [$first->delay, $second->delay]);
         self::assertSame(99, $run('Shorthands')['remaining']);
         self::assertTrue($run('Settling')['decision']->allowed);
         self::assertSame(750, $limiter->peek('tokens', '1000/minute')->remaining);

@@ -1,0 +1,46 @@
+//! Every symbol and constant of PHP's engine that ext-php-rs does not bind.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
+use ext_php_rs::zend::{ClassEntry, ZendType};
+
+pub const ZEND_ACC_READONLY: u32 = 1 << 7;
+pub const ZEND_ATTRIBUTE_PERSISTENT: u32 = 1;
+pub const ZEND_CALL_HAS_EXTRA_NAMED_PARAMS: u32 = 1 << 27;
+
+unsafe extern "C" {
+    pub fn _emalloc_448() -> *mut u8;
+    pub safe fn zend_memory_usage(counts_free_pages: bool) -> usize;
+    pub fn php_log_err_with_severity(message: *const c_char, severity: c_int);
+
+    pub fn zend_parse_arg_long_slow(value: *const Zval, number: *mut i64, position: u32) -> bool;
+    pub fn zend_parse_arg_double_slow(value: *const Zval, number: *mut f64, position: u32) -> bool;
+    pub fn zend_parse_arg_bool_slow(value: *const Zval, truth: *mut bool, position: u32) -> bool;
+    pub fn zend_parse_arg_str_slow(value: *mut Zval, text: *mut *mut ZendStr, position: u32) -> bool;
+    pub fn zend_parse_arg_str_or_long_slow(
+        value: *mut Zval,
+        text: *mut *mut ZendStr,
+        number: *mut i64,
+        position: u32,
+    ) -> bool;
+    pub fn zend_argument_type_error(position: u32, format: *const c_char, ...);
+    pub fn zend_zval_type_name(value: *const Zval) -> *const c_char;
+
+    pub fn zend_declare_typed_property(
+        class: *mut ClassEntry,
+        name: *mut ZendStr,
+        default: *mut Zval,
+        flags: u32,
+        doc_comment: *mut ZendStr,
+        kind: ZendType,
+    ) -> *mut c_void;
+    pub fn zend_add_attribute(
+        attributes: *mut *mut ZendHashTable,
+        name: *mut ZendStr,
+        argument_count: u32,
+        flags: u32,
+        offset: u32,
+        line: u32,
+    ) -> *mut c_void;
+}

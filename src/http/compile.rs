@@ -153,28 +153,19 @@ impl<'a> RuleReader<'a> {
         self.window = self.option("windowSeconds", |_, value| seconds(value, 0.001))?;
         let limits = match value {
             Value::Map(_) => self.option("limit", Self::limits)?,
-            _ => Some(self.limits(value)?),
+            _ => Some(self.or_callable(value, Self::limits)?),
         };
-        let buckets = match self
-            .option("by", |reader, by| reader.or_callable(by, |reader, by| reader.buckets(by, &limits)))?
-        {
-            Some(buckets) => buckets,
-            None => vec![Bucket { parts: vec![Part::Client], limits }],
-        };
+        let buckets = self.option("by", |reader, by| reader.buckets(by, &limits))?;
         let ttl = self.option("ttl", |_, value| seconds(value, 0.001))?;
         let concurrency = self.option("concurrency", |_, value| count(value))?;
 
         let rule = Rule {
-            id: escape(self.option("name", |_, value| name(value))?.unwrap_or(pattern)),
-            buckets,
-            cost: self
-                .option("cost", |reader, cost| reader.or_callable(cost, Self::cost))?
-                .unwrap_or(Cost::Fixed(1)),
+            id: self.option("name", |_, value| name(value).map(escape))?.unwrap_or_else(|| escape(pattern)),
+            buckets: buckets.unwrap_or_else(|| vec![Bucket { parts: vec![Part::Client], limits }]),
+            cost: self.option("cost", Self::cost)?.unwrap_or(Cost::Fixed(1)),
             shadow: self.option("shadow", Self::limits)?,
             concurrency: concurrency.map(|max| Concurrency { max, ttl: ttl.unwrap_or(DEFAULT_TTL) }),
-            refund_when: self
-                .option("refundWhen", |reader, when| reader.or_callable(when, Self::refund_when))?
-                .map(Rc::new),
+            refund_when: self.option("refundWhen", Self::refund_when)?.map(Rc::new),
             on_failure: self.option("onFailure", |_, value| on_failure(value))?,
             max_wait: self.option("maxWait", |_, value| seconds(value, 0.0))?,
             questions: std::mem::take(&mut self.questions),
@@ -207,17 +198,19 @@ impl<'a> RuleReader<'a> {
         self.options.iter().find(|(key, value)| key == name && *value != Value::Null).map(|(_, value)| value)
     }
 
-    fn option<T>(
-        &mut self,
-        name: &str,
-        read: impl FnOnce(&mut Self, &'a Value) -> Result<T>,
-    ) -> Result<Option<T>> {
-        self.get(name).map(|value| self.under(name, |reader| read(reader, value))).transpose()
+    fn option<T>(&mut self, name: &str, read: impl Fn(&mut Self, &Value) -> Result<T>) -> Result<Option<T>> {
+        self.get(name).map(|value| self.under(name, value, read)).transpose()
     }
 
-    fn under<T>(&mut self, key: &str, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    /// Reads the value at that key of the current map or list.
+    fn under<T>(
+        &mut self,
+        key: &str,
+        value: &Value,
+        read: impl Fn(&mut Self, &Value) -> Result<T>,
+    ) -> Result<T> {
         self.path.push(key.into());
-        let result = read(self);
+        let result = self.or_callable(value, read);
         self.path.pop();
         within(key.escape_debug(), result)
     }
@@ -246,10 +239,6 @@ impl<'a> RuleReader<'a> {
     }
 
     fn limits(&mut self, value: &Value) -> Result<Limits> {
-        self.or_callable(value, Self::written_limits)
-    }
-
-    fn written_limits(&mut self, value: &Value) -> Result<Limits> {
         let window = self.window;
         match value {
             Value::Callable => Ok(Limits::Asked { question: self.ask_callable(), window }),
@@ -284,17 +273,17 @@ impl<'a> RuleReader<'a> {
             }
             Value::Map(entries) => {
                 let buckets = entries.iter().map(|(parts, value)| {
-                    let limits = self.under(parts, |reader| reader.limits(value));
+                    let limits = self.under(parts, value, Self::limits);
                     Ok(Bucket { parts: self.parts(parts)?, limits: Some(limits?) })
                 });
                 buckets.collect::<Result<_>>()?
             }
             Value::List(items) => {
-                let buckets = items.iter().enumerate().map(|(index, item)| {
-                    self.under(&index.to_string(), |reader| reader.or_callable(item, Self::bucket_parts))
-                        .map(with_limits)
-                });
-                buckets.collect::<Result<_>>()?
+                let mut buckets = Vec::new();
+                for (index, item) in items.iter().enumerate() {
+                    buckets.push(with_limits(self.under(&index.to_string(), item, Self::bucket_parts)?));
+                }
+                buckets
             }
             _ => vec![with_limits(self.bucket_parts(by)?)],
         };

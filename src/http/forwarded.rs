@@ -18,6 +18,9 @@ pub enum Syntax {
 
 impl Syntax {
     pub fn of_header(name: &[u8]) -> Result<Self> {
+        if name == b"X-Forwarded-For" {
+            return Ok(Self::Addresses);
+        }
         // An underscore is the mark of a name taken from $_SERVER, which PSR-7 would never find.
         if name.is_empty() || !name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'-') {
             let name = quoted(name);

@@ -14,7 +14,6 @@ pub mod file;
 pub mod forwarded;
 pub mod key;
 pub mod matcher;
-mod outline;
 mod pattern;
 pub mod request;
 pub mod router;

@@ -69,7 +69,7 @@ impl Request {
 
     /// One for each limit, shadow and permit in each bucket of each rule.
     pub fn charges(&self) -> Result<Vec<Charge>> {
-        let mut charges = Vec::new();
+        let mut charges = Vec::with_capacity(self.matches.len());
         for rule in self.rules() {
             let added = self.add_charges(rule, &mut charges);
             added.or_else(|cause| within(format_args!("rule {}", quoted(&rule.id)), Err(cause)))?;
@@ -82,7 +82,8 @@ impl Request {
         let shadow = self.facts.limit(&rule.shadow)?;
         for bucket in &rule.buckets {
             let mut add = |variant, kind| -> Result<()> {
-                charges.extend(self.key(rule, variant, bucket)?.map(|key| Charge {
+                let Some(key) = self.key(rule, variant, bucket)? else { return Ok(()) };
+                charges.push(Charge {
                     key: key.into_bytes(),
                     kind,
                     cost,
@@ -90,7 +91,7 @@ impl Request {
                     max_wait: rule.max_wait.unwrap_or(self.max_wait),
                     on_failure: rule.on_failure,
                     refund_when: rule.refund_when.clone(),
-                }));
+                });
                 Ok(())
             };
             if let Some(limit) = self.facts.limit(&bucket.limits)? {
@@ -107,8 +108,7 @@ impl Request {
     }
 
     fn key(&self, rule: &Rule, variant: &str, bucket: &Bucket) -> Result<Option<String>> {
-        let mut key = String::with_capacity(128);
-        key.extend([&self.prefix, &rule.id, variant]);
+        let mut key = String::with_capacity(128) + &self.prefix + &rule.id + variant;
         for (index, part) in bucket.parts.iter().enumerate() {
             key.push(if index == 0 { '|' } else { '+' });
             if !self.facts.push_part(&mut key, part)? {

@@ -59,7 +59,7 @@ impl Router {
     /// script's name dropped. `script` is SCRIPT_NAME.
     pub fn find(&self, method: &[u8], path: &[u8], script: Option<&[u8]>) -> Found {
         let methods = Methods::covering(method);
-        let path = Cow::from(percent_decode(path));
+        let path: Cow<[u8]> = if path.contains(&b'%') { percent_decode(path).into() } else { path.into() };
         let script = script.filter(|script| script.ends_with(b".php")).unwrap_or(INDEX);
         let mut found = Found::default();
         let mut try_path = |path: &[u8], is_certain: bool| {

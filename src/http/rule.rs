@@ -1,5 +1,6 @@
 //! Compiled rules.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -84,6 +85,30 @@ impl Rule {
             && self.shadow.is_none()
             && self.concurrency.is_none()
             && self.refund_when.is_none()
+    }
+
+    /// The plans that have a limit of their own.
+    pub fn plans(&self) -> BTreeSet<&[u8]> {
+        let maps = self.limits().filter_map(|limits| match limits {
+            Limits::ByPlan { plans, .. } => Some(plans),
+            _ => None,
+        });
+        maps.flat_map(HashMap::keys).map(|plan| &**plan).collect()
+    }
+
+    /// For tools that judge a request from less than the whole of it.
+    pub fn depends_on(&self) -> BTreeSet<&'static str> {
+        let questions = self.questions.iter().map(|question| match (question, &self.cost) {
+            (_, Cost::Asked(cost)) if question == cost => "cost",
+            (Question::Input(_), _) => "input",
+            _ => "callable",
+        });
+        let options = [
+            self.is_by_client().then_some("client"),
+            matches!(self.refund_when.as_deref(), Some(RefundWhen::Callable(_))).then_some("refund"),
+            self.concurrency.map(|_| "concurrency"),
+        ];
+        questions.chain(options.into_iter().flatten()).collect()
     }
 
     /// The most policies that it is known to enforce on one request.

@@ -96,13 +96,14 @@ fn an_interrupted_wait_gives_back_its_turn_and_its_permit() {
 }
 
 #[test]
-fn the_outline_lists_plans_and_needs() {
+fn a_rule_lists_its_plans_and_what_it_depends_on() {
     let rules =
         r#"{"/a": null, "/b": {"by": {"ip+input:to": {"default": "1/s", "pro": null}}, "concurrency": 1}}"#;
     let rules = compile(rules).unwrap();
-    let [outline] = &rules.outline().collect::<Vec<_>>()[..] else { panic!("an exemption has no outline") };
-    assert_eq!((outline.rule, &outline.plans), ("/b", &[&b"pro"[..]].into()));
-    assert_eq!(outline.depends_on, ["concurrency", "input"].into());
+    let all = rules.all();
+    let [rule] = rules.get(&all).collect::<Vec<_>>()[..] else { panic!("an exemption is no rule") };
+    assert_eq!((rule.id.as_str(), rule.plans()), ("/b", [&b"pro"[..]].into()));
+    assert_eq!(rule.depends_on(), ["concurrency", "input"].into());
 }
 
 #[test]

@@ -124,7 +124,7 @@ final class RateLimitMiddleware implements MiddlewareInterface
         try {
             [$answers, $request] = $this->answer($admission, $request);
         } catch (UnusableBody $refusal) {
-            return $this->denials()->problem($refusal->status, $refusal->getMessage());
+            return $this->denials()->problem((int) $refusal->getCode(), $refusal->getMessage());
         }
         $decision = $admission->admit($this->limiter, $client, $plan, $answers);
 
@@ -139,8 +139,8 @@ final class RateLimitMiddleware implements MiddlewareInterface
         foreach ($admission->questions() as [$kind, $path]) {
             /** @var mixed $answer */
             $answer = match ($kind) {
-                'size' => BodySize::of($request),
-                'input' => ($body ??= new BodyFields($request, new Responses($this->responseFactory)))->get($path[0]),
+                'size' => ($body ??= new Body($request, new Responses($this->responseFactory)))->size(),
+                'input' => ($body ??= new Body($request, new Responses($this->responseFactory)))->field($path[0]),
                 'callable' => $this->call($path, $request),
             };
             $answers[] = $answer instanceof \Stringable ? (string) $answer : $answer;

@@ -20,13 +20,10 @@ final class RulesFile
     {
         [$version, $file] = FileVersion::look($path);
 
-        return \str_ends_with(\strtolower($path), '.php') ? self::php($file, $version) : self::json($file, $version);
-    }
-
-    private static function json(string $file, ?int $version): RuleSet
-    {
-        return RuleSet::cached($version)
-            ?? RuleSet::fromJson((string) \file_get_contents(self::readable($file)), $version);
+        return \str_ends_with(\strtolower($path), '.php')
+            ? self::php($file, $version)
+            : RuleSet::cached($version)
+                ?? RuleSet::fromJson((string) \file_get_contents(self::readable($file)), $version);
     }
 
     /**

@@ -5,14 +5,10 @@ declare(strict_types=1);
 namespace RateLimiter\Http;
 
 /**
- * A body that a rule cannot measure or read.
+ * A body that a rule cannot measure or read. The code is the response's status.
  *
  * @internal
  */
 final class UnusableBody extends \RuntimeException
 {
-    public function __construct(string $message, public readonly int $status)
-    {
-        parent::__construct($message);
-    }
 }

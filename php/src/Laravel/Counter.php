@@ -18,16 +18,17 @@ final class Counter
     /** The extension's largest count. */
     public const UNLIMITED = 1 << 47;
 
-    /** Null for a limit that names no key. */
-    public ?string $key = null;
-    /** @var callable|null */
-    public mixed $response = null;
-    /** @var callable|null */
-    public mixed $after = null;
-
-    /** `$maxAttempts` and `$seconds` are those of a Laravel limit. */
+    /**
+     * @param ?string $key null for a limit that names none
+     * @param ?callable $response
+     * @param ?callable $after
+     */
     private function __construct(
         public readonly Limit|string $limit,
+        public ?string $key = null,
+        public mixed $response = null,
+        public mixed $after = null,
+        // Those of a Laravel limit.
         public readonly ?int $maxAttempts = null,
         public readonly ?int $seconds = null,
     ) {
@@ -45,7 +46,7 @@ final class Counter
 
     public static function attempts(int $maxAttempts, int $seconds): self
     {
-        return new self(self::window($maxAttempts, $seconds), $maxAttempts, $seconds);
+        return new self(self::window($maxAttempts, $seconds), maxAttempts: $maxAttempts, seconds: $seconds);
     }
 
     /**
@@ -99,12 +100,7 @@ final class Counter
             return $counter;
         }
         if ($limit instanceof Throttle) {
-            $counter = new self($limit->limit);
-            $counter->key = $limit->key;
-            $counter->response = $limit->responseCallback;
-            $counter->after = $limit->afterCallback;
-
-            return $counter;
+            return new self($limit->limit, $limit->key, $limit->responseCallback, $limit->afterCallback);
         }
 
         return $limit instanceof Limit || is_string($limit) ? new self($limit) : throw new \TypeError(

@@ -106,11 +106,12 @@ fn split_key(given: Arguments) -> Answer {
 }
 
 fn outline(given: Arguments) -> Answer {
-    Ok(zend::list(given.this::<RuleSetObject>()?.0.outline().map(|outline| {
+    let rules = &given.this::<RuleSetObject>()?.0;
+    Ok(zend::list(rules.get(&rules.all()).map(|rule| {
         zend::record([
-            ("rule", zend::string(outline.rule)),
-            ("plans", zend::list(outline.plans.iter().map(zend::string))),
-            ("dependsOn", zend::list(outline.depends_on.iter().map(zend::string))),
+            ("rule", zend::string(&rule.id)),
+            ("plans", zend::list(rule.plans().iter().map(zend::string))),
+            ("dependsOn", zend::list(rule.depends_on().iter().map(zend::string))),
         ])
     })))
 }
@@ -140,8 +141,8 @@ fn limits(given: Arguments) -> Answer {
     let charges = Request { rules, matches, prefix, max_wait: 0, facts }.charges()?;
     let enforced = charge::enforced(&charges)?;
     Ok(zend::array(enforced.len(), |array| {
-        enforced
-            .into_iter()
-            .for_each(|(key, limit, _)| array.put(&zend::string(key), limit::to_object(limit)));
+        for (key, limit, _) in enforced {
+            array.put(&zend::string(key), limit::to_object(limit));
+        }
     }))
 }

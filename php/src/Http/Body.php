@@ -7,31 +7,53 @@ namespace RateLimiter\Http;
 use Psr\Http\Message\ServerRequestInterface;
 
 /**
- * The fields of a form or JSON body, whether or not a body parser has run.
+ * A request body's size and its form or JSON fields, whether or not a body parser has run.
  *
  * @internal
  */
-final class BodyFields
+final class Body
 {
     /** A larger body is refused: if it were skipped, padding would be a way round the limit. */
     private const MAX_BYTES = 1 << 20;
 
-    /** The request to hand on. Its body is where it was, or a copy if it had to be read in chunks. */
-    public ServerRequestInterface $request;
-
     /** @var ?list<array<array-key, mixed>> */
     private ?array $decoded = null;
 
-    public function __construct(ServerRequestInterface $request, private readonly Responses $responses)
+    /** @param ServerRequestInterface $request to hand on afterwards, with a body that can still be read */
+    public function __construct(public ServerRequestInterface $request, private readonly Responses $responses)
     {
-        $this->request = $request;
+    }
+
+    /** @throws UnusableBody */
+    public function size(): int
+    {
+        $body = $this->request->getBody();
+        $size = $body->getSize() ?? 0;
+        $declared = $this->request->getHeader('Content-Length')[0] ?? '';
+        if (\preg_match('/^\d+$/D', $declared) === 1) {
+            return \max($size, \strlen(\ltrim($declared, '0')) > 18 ? \PHP_INT_MAX : (int) $declared);
+        }
+        if ($size > 0) {
+            return $size;
+        }
+
+        // php://input has no size, so look for a first byte. PHP leaves it empty for a multipart form.
+        if ($body->isSeekable()) {
+            $body->rewind();
+        }
+        $isEmpty = $declared === ''
+            && !$this->request->hasHeader('Transfer-Encoding')
+            && $this->request->getUploadedFiles() === []
+            && $body->read(1) === '';
+
+        return $isEmpty ? 0 : throw new UnusableBody('This request needs a valid Content-Length.', 411);
     }
 
     /**
      * @param string $name such as `email`, or `login.email` or `login[email]` for a nested field
      * @throws UnusableBody
      */
-    public function get(string $name): string|int|float|null
+    public function field(string $name): string|int|float|null
     {
         $parsed = self::members($this->request->getParsedBody());
         $values = self::find($parsed, $name);

@@ -43,7 +43,7 @@ pub fn kind(value: &Zval) -> u32 {
     unsafe { value.u1.v.type_.into() }
 }
 
-/// ext-php-rs's setters are calls that first free the old value, and would add 4% to a `consume`'s instructions.
+/// ext-php-rs's setters are calls that first free the old value, and would add 50 instructions to a `consume`.
 fn scalar(kind: u32, content: ffi::zend_value) -> Zval {
     let mut value = Zval::new();
     (value.u1.type_info, value.value) = (kind, content);
@@ -73,7 +73,7 @@ pub fn string(bytes: impl AsRef<[u8]>) -> Zval {
     value
 }
 
-/// Array keys made at module start. Made for each array, they would add over a third to `hit` and to `headers`.
+/// Array keys made at module start. They save a third of `hit`, and of the headers of every HTTP response.
 pub struct Interned<const N: usize>([AtomicPtr<ZendStr>; N]);
 
 impl<const N: usize> Interned<N> {

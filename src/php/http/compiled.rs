@@ -133,8 +133,13 @@ fn place_in_opcache(table: &ZendHashTable) -> Option<u64> {
     Some(FixedState::default().hash_one((ptr::from_ref(table), era)))
 }
 
+/// Reads the engine's table, since two calls of `ini_get` add over 1 µs to a request under FPM.
 fn is_unset(setting: &str) -> bool {
-    let value =
-        Function::try_from_function("ini_get").and_then(|ini_get| ini_get.try_call(vec![&setting]).ok());
-    value.is_some_and(|value| value.str().is_none_or(str::is_empty))
+    // SAFETY: during a request the table holds pointers to the settings, whose values are null or strings.
+    let value = || unsafe {
+        let entry =
+            ExecutorGlobals::get().ini_directives.as_ref()?.get(setting)?.ptr::<ffi::zend_ini_entry>()?;
+        (*entry).value.as_ref()
+    };
+    value().is_none_or(|value| value.is_empty())
 }

@@ -164,6 +164,16 @@ final class RulesTest extends HttpTestCase
         }
     }
 
+    public function testARestrictedOpcacheIsNotAsked(): void
+    {
+        $path = TempDir::file('rules.php', '<?php return ' . var_export(self::manyRules(500), true) . ';');
+        $code = "set_error_handler(fn (\$level, \$text) => exit(\$text));
+            \$rules = new RateLimiter\Rules(require '$path');";
+        $server = self::serve($code, ['opcache.restrict_api' => '/nowhere']);
+
+        self::assertSame(['1/day'], self::answers($server->url()));
+    }
+
     private static function manyRules(int $count, string $limit = '1/day'): array
     {
         return array_fill_keys(array_map(fn ($number) => "/$number", range(0, $count - 1)), $limit);
@@ -175,11 +185,11 @@ final class RulesTest extends HttpTestCase
     }
 
     /** Two workers whose opcache never looks at a file again. They print the limit that `$rules` has for /0. */
-    private static function serve(string $code): Nginx
+    private static function serve(string $code, array $ini = []): Nginx
     {
         $autoload = __DIR__ . '/../../../php/dev/autoload.php';
         $script = "<?php require '$autoload'; $code echo implode(\$rules->limitsFor('GET', '/0', 1));";
-        $ini = ['opcache.validate_timestamps' => '0', 'opcache.file_update_protection' => '0'];
+        $ini += ['opcache.validate_timestamps' => '0', 'opcache.file_update_protection' => '0'];
 
         return new Nginx(TempDir::file('index.php', $script), [new FpmPool(workers: 2, ini: $ini)]);
     }

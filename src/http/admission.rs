@@ -33,6 +33,9 @@ impl Admission {
         limiter: &Limiter,
         sleep: impl Fn(Micros) -> Result<()>,
     ) -> Result<Option<Decision>> {
+        if self.charges.iter().all(|charge| matches!(charge.kind, Kind::Limit(_))) {
+            return self.charge_limits(limiter, &sleep);
+        }
         let mut decide = || {
             // Permits come first, because they can be given back exactly.
             if let Some(refusal) = self.take_permits(limiter)? {

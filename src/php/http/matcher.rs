@@ -17,6 +17,7 @@ use crate::http::value::{Value, within};
 use crate::php::zend::{
     self, Answer, Arguments, Class, Declaration, Fault, Method, Payload, Registered, Type, handler,
 };
+use crate::time::SECOND;
 
 impl Payload for Matcher {
     fn class() -> &'static Class<Self> {
@@ -59,7 +60,11 @@ fn construct(given: Arguments) -> Answer {
         ipv6_prefix: Ipv6Prefix::new(given.integer(3)?)?,
         exempt: compiled::ranges("exempt", required(given, 4))?,
         prefix: instance_prefix(given.text(6)?),
-        max_wait: within("maxWait", seconds(&Value::Float(given.float_or(7, 0.0)?), 0.0))?,
+        max_wait: match given.float_or(7, 0.0)? {
+            // The default needs no rounding, whose code is cold in each request under FPM.
+            1.0 => SECOND,
+            other => within("maxWait", seconds(&Value::Float(other), 0.0))?,
+        },
     };
     let is_new = Matcher::class().construct(given.this_value(), [], matcher);
     if is_new { Ok(Zval::new()) } else { Err(Fault::error("A Matcher cannot be constructed twice")) }

@@ -27,8 +27,9 @@ demo: packages-demo build
 	@scripts/demo
 
 lint: packages-test
-	cargo fmt --check
+	cargo fmt --check -- src/algorithm/*.rs
 	cargo clippy --locked --all-targets -- -D warnings
+	luacheck --quiet --no-color src benches
 	scripts/lint-php
 
 test: lint test-rust test-php

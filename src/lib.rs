@@ -1,7 +1,9 @@
 //! A rate limiter for PHP. `docs/architecture.md` is the map of this crate.
 
 pub mod algorithm;
-pub mod cache;
+#[cfg_attr(not(feature = "php"), allow(dead_code))]
+mod cache;
+mod calendar;
 pub mod decision;
 pub mod dsn;
 pub mod error;
@@ -9,9 +11,11 @@ pub mod error;
 mod http;
 pub mod limit;
 pub mod limiter;
-pub mod log;
+#[cfg_attr(not(feature = "php"), allow(dead_code))]
+mod log;
 #[cfg(feature = "php")]
 mod php;
-pub mod process;
+#[cfg_attr(not(feature = "php"), allow(dead_code))]
+mod process;
 pub mod store;
 pub mod time;

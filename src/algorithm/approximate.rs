@@ -1,61 +1,66 @@
-//! Two clock-aligned windows. `used` is the current one's count and `extra` the previous one's,
-//! which weighs less as the current one goes by.
+//! Two clock-aligned windows, of which the previous one weighs less as the current one goes by.
 
-use super::{Reading, State, divmod};
-use crate::limit::Spec;
+use bytemuck::{Pod, Zeroable};
+
+use super::meter::{Change, Meter, State, divmod};
+use super::{Log, LogFull, Spec};
 use crate::time::Micros;
 
-#[inline(always)]
-pub fn read(policy: &Spec, state: &State, at: Micros) -> (i64, i64) {
-    match start(policy, at) - state.stamp {
-        ..=0 => (state.used, state.extra),
-        age if age <= policy.period => (0, state.used),
-        _ => (0, 0),
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Gauge {
+    current: i64,
+    previous: i64,
+}
+
+impl Meter for Gauge {
+    #[inline]
+    fn read(spec: &Spec, state: &State, _: &mut Log, at: Micros, _: i64) -> Self {
+        let stored: Self = state.numbers.unpack();
+        match start(spec, at) - state.stamp {
+            ..=0 => stored,
+            age => Self { current: 0, previous: if age <= spec.period { stored.current } else { 0 } },
+        }
+    }
+
+    #[inline]
+    fn usage(&self, spec: &Spec, at: Micros) -> i64 {
+        match self.previous {
+            0 => self.current,
+            previous => self.current + previous - divmod(previous, at % spec.period, 0, spec.period).0,
+        }
+    }
+
+    fn time_at(&self, spec: &Spec, at: Micros, target: i64) -> Micros {
+        let end = start(spec, at) + spec.period;
+        match target - self.current {
+            room @ 0.. => end - divmod(room, spec.period, 0, self.previous).0,
+            _ => end + spec.period - divmod(target, spec.period, 0, self.current).0,
+        }
+    }
+
+    /// A refund goes to the window that was charged. Anything else comes off the current one first.
+    #[inline]
+    fn add(
+        &mut self,
+        spec: &Spec,
+        state: &mut State,
+        _: &mut Log,
+        change: Change<Self>,
+    ) -> Result<(), LogFull> {
+        let Change { at, units, charge } = change;
+        let (current, previous) = match charge.map(|(charged_at, _)| start(spec, at) - charged_at) {
+            None => (units, (self.current + units).min(0)),
+            Some(..=0) => (units, 0),
+            Some(age) => (0, if age <= spec.period { units } else { 0 }),
+        };
+        *self =
+            Self { current: (self.current + current).max(0), previous: (self.previous + previous).max(0) };
+        state.store(at, *self);
+        Ok(())
     }
 }
 
-#[inline(always)]
-pub fn change(policy: &Spec, reading: &mut Reading, amount: i64, refunding: Option<&Reading>) {
-    let start = start(policy, reading.at);
-    let (current, previous) = match refunding.map(|charge| start - charge.at) {
-        None => (amount, (reading.used + amount).min(0)),
-        Some(..=0) => (amount, 0),
-        Some(age) if age <= policy.period => (0, amount),
-        Some(_) => (0, 0),
-    };
-    reading.used = (reading.used + current).max(0);
-    reading.extra = (reading.extra + previous).max(0);
-}
-
-#[inline(always)]
-pub fn ends(policy: &Spec, reading: &Reading) -> Micros {
-    let start = start(policy, reading.at);
-    match (reading.used, reading.extra) {
-        (0, 0) => 0,
-        (0, _) => start + policy.period,
-        _ => start + 2 * policy.period,
-    }
-}
-
-#[inline(always)]
-pub fn usage(policy: &Spec, reading: &Reading) -> i64 {
-    if reading.extra == 0 {
-        return reading.used;
-    }
-    let (faded, _) = divmod(reading.extra, reading.at % policy.period, 0, policy.period);
-    reading.used + reading.extra - faded
-}
-
-#[inline(always)]
-pub fn time_at(policy: &Spec, reading: &Reading, target: i64) -> Micros {
-    let end = start(policy, reading.at) + policy.period;
-    match target - reading.used {
-        room @ 0.. => end - divmod(room, policy.period, 0, reading.extra).0,
-        _ => end + policy.period - divmod(target, policy.period, 0, reading.used).0,
-    }
-}
-
-#[inline(always)]
-fn start(policy: &Spec, at: Micros) -> Micros {
-    at - at % policy.period
+fn start(spec: &Spec, at: Micros) -> Micros {
+    at - at % spec.period
 }

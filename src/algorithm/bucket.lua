@@ -1,44 +1,63 @@
--- The twin of bucket.rs. `extra` is the drained fraction of a unit, in parts of a period.
---#include divmod.lua
+-- The token bucket, and the queue (letter q). The twin of bucket.rs.
+--
+-- The `level` rises with each hit, and drains by `policy.count` units in each `policy.period`. The
+-- `fraction` is how much of the next unit has drained, in parts of a period, so that nothing drifts.
+-- `refunded` is all that was given back since the bucket was last empty. Once there is any, it is stored
+-- as one double after the counter's 49-byte header.
+local divmod = ...
 
-given_back = #value == BUCKET_HEADER_BYTES and unpack('<d', value, HEADER_BYTES + 1) or 0
-if used > 0 then
-  local drained
-  drained, extra = divmod(at - stamp, count, extra < period and extra or period - 1, period)
-  used = used - drained
-end
-if used <= 0 then used, extra, given_back = 0, 0, 0 end
-
-local room = capacity - cost
-if algorithm == QUEUE then room = 0 end
-usage, fits = used, used <= room
-if not fits and now + span > at and used + cost <= MAX_USAGE and (algorithm == BUCKET or used < capacity) then
-  fits = used - divmod(now + span - at, count, extra, period) <= room
-end
-
---#include decide.lua
-
-if changing then
-  if amount < 0 and charged_at > 0 then
-    local level, carry, given_back_then = unpack('<ddd', request, charge)
-    local drained = divmod(math.max(at - charged_at, 0), count, carry, period)
-    local held = level - math.max(given_back - given_back_then, 0)
-    local is_followed = (algorithm == QUEUE or used > capacity) and used > level - drained
-    amount = is_followed and 0 or math.max(amount, math.min(drained - math.max(held, -amount), 0))
+-- How much of a charge can go back without taking from later callers: no more than the bucket has held at
+-- every moment since. `policy.charge` has the bucket's three numbers as that charge left them.
+local function refundable(policy, wanted, at, level, refunded)
+  local level_then, fraction_then, refunded_then = unpack(policy.charge)
+  local drained = divmod(math.max(at - policy.charged_at, 0), policy.count, fraction_then, policy.period)
+  local has_turns_booked = policy.letter == 'q' or level > policy.capacity
+  if has_turns_booked and level > level_then - drained then
+    return 0 -- Someone is booked after this charge, and the next caller would be given their turn.
   end
-  used, stamp = used + amount, at
-  if used <= 0 then
-    used, extra, given_back = 0, 0, 0
-  elseif amount < 0 then
-    given_back = given_back - amount
-  end
-  if given_back > 0 or #value == BUCKET_HEADER_BYTES then
-    given_back = math.min(given_back, MAX_GIVEN_BACK)
-    layout, head = BUCKET_HEADER, given_back
-  end
+  local held = level_then - math.max(refunded - refunded_then, 0)
+  return math.min(math.max(math.max(held, wanted) - drained, 0), wanted)
 end
-if used > 0 then
-  -- Only the TTL hangs on this, so it may be a microsecond late.
-  ends = (used * period - extra) / (count > 0 and count or 1) + 1
-  ends = at + (ends - ends % 1)
+
+-- Brings a counter that was written at `stamp` up to the time `at`, and adds `amount` if its level is at
+-- most `room`, or will be by `policy.latest_turn`. Gives whether it was, that level, when the bucket will
+-- be empty, the two numbers to store, and the bytes to store after the header.
+local function bucket(policy, amount, room, at, stamp, level, fraction, value)
+  local count, period, has_refunded = policy.count, policy.period, #value > 49
+  local refunded = has_refunded and struct.unpack('<d', value, 50) or 0
+  if level > 0 then
+    local drained
+    -- A named counter may have been written with a longer period.
+    drained, fraction = divmod(at - stamp, count, fraction < period and fraction or period - 1, period)
+    level = level - drained
+  end
+  if level <= 0 then level, fraction, refunded = 0, 0, 0 end
+
+  local usage, fits = level, level <= room
+  if not fits and policy.latest_turn and policy.latest_turn > at then
+    local has_place = level + policy.cost < 2 ^ 48 and (policy.letter ~= 'q' or level < policy.capacity)
+    fits = has_place and level - divmod(policy.latest_turn - at, count, fraction, period) <= room
+  end
+
+  if fits and amount > 0 then
+    if policy.margin then
+      -- A lease's margin counts as refunded, so that no refund of an earlier charge can take it away.
+      level, refunded = math.max(level, policy.margin), math.min(refunded + policy.margin, 2 ^ 52)
+    end
+    level = level + amount
+  elseif fits and amount < 0 then
+    local units = policy.charge and refundable(policy, -amount, at, level, refunded) or -amount
+    level, refunded = level - units, math.min(refunded + units, 2 ^ 52)
+  end
+  if level <= 0 then level, fraction, refunded = 0, 0, 0 end
+
+  local ends = 0
+  if level > 0 then
+    -- Only the key's expiry hangs on this, so it may be a microsecond late.
+    local span = (level * period - fraction) / (count > 0 and count or 1) + 1
+    ends = at + (span - span % 1)
+  end
+  return fits, usage, ends, level, fraction, (refunded > 0 or has_refunded) and struct.pack('<d', refunded)
 end
+
+return bucket

@@ -1,50 +1,79 @@
-//! The meter behind the token bucket and the queue. `used` drains at the limit's rate, and `extra`
-//! carries the fraction of a unit already drained, in parts of a period, so that nothing drifts.
+//! The token bucket and the queue: a level that rises with each hit, and drains at the policy's rate.
 
-use super::{MAX_GIVEN_BACK, MAX_LIFETIME, Reading, State, divmod};
-use crate::limit::{Algorithm, Spec};
+use bytemuck::{Pod, Zeroable};
+
+use super::meter::{Change, MAX_LIFETIME, Meter, State, divmod};
+use super::{Algorithm, Log, LogFull, Spec};
 use crate::time::Micros;
 
-#[inline(always)]
-pub fn read(policy: &Spec, state: &State, at: Micros) -> (i64, i64) {
-    if state.used == 0 {
-        return (0, 0);
-    }
-    // A named counter may have been written with a longer period.
-    let carry = state.extra.min(policy.period - 1);
-    let (drained, carry) = divmod(at - state.stamp, policy.count, carry, policy.period);
-    if drained < state.used { (state.used - drained, carry) } else { (0, 0) }
+const MAX_REFUNDED: i64 = 1 << 52;
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Gauge {
+    level: i64,
+    /// How much of the next unit has drained, in parts of a period, so that nothing drifts.
+    fraction: i64,
+    /// All that was given back since the bucket was last empty.
+    refunded: i64,
 }
 
-#[inline(always)]
-pub fn change(policy: &Spec, reading: &mut Reading, amount: i64, refunding: Option<&Reading>) {
-    let amount = refunding.map_or(amount, |charge| -refundable(policy, reading, charge, -amount));
-    reading.used += amount;
-    if reading.used <= 0 {
-        (reading.used, reading.extra, reading.given_back) = (0, 0, 0);
-    } else if amount < 0 {
-        reading.given_back = (reading.given_back - amount).min(MAX_GIVEN_BACK);
+impl Meter for Gauge {
+    #[inline]
+    fn read(spec: &Spec, state: &State, _: &mut Log, at: Micros, _: i64) -> Self {
+        let Self { level, fraction, refunded } = state.numbers.unpack();
+        if level == 0 {
+            return Self::default();
+        }
+        // A named counter may have been written with a longer period.
+        let (drained, fraction) =
+            divmod(at - state.stamp, spec.count, fraction.min(spec.period - 1), spec.period);
+        if drained < level { Self { level: level - drained, fraction, refunded } } else { Self::default() }
+    }
+
+    fn usage(&self, _: &Spec, _: Micros) -> i64 {
+        self.level
+    }
+
+    #[inline]
+    fn time_at(&self, spec: &Spec, at: Micros, target: i64) -> Micros {
+        let (rate, rest_of_unit) = (spec.count.max(1), spec.period - self.fraction);
+        at + divmod(self.level - target - 1, spec.period, rest_of_unit + rate - 1, rate).0.min(MAX_LIFETIME)
+    }
+
+    #[inline]
+    fn add(
+        &mut self,
+        spec: &Spec,
+        state: &mut State,
+        _: &mut Log,
+        change: Change<Self>,
+    ) -> Result<(), LogFull> {
+        let Change { at, units, charge } = change;
+        let units =
+            charge.map_or(units, |(charged_at, then)| -self.refundable(spec, -units, at - charged_at, then));
+        self.level += units;
+        if self.level <= 0 {
+            *self = Self::default();
+        } else if units < 0 {
+            self.refunded = (self.refunded - units).min(MAX_REFUNDED);
+        }
+        state.store(at, *self);
+        Ok(())
     }
 }
 
-/// How much of a charge can go back without taking from later callers: no more than the bucket has held
-/// at every moment since.
-#[inline(always)]
-fn refundable(policy: &Spec, reading: &Reading, charge: &Reading, amount: i64) -> i64 {
-    let (drained, _) = divmod((reading.at - charge.at).max(0), policy.count, charge.extra, policy.period);
-    let has_turns_booked = policy.algorithm == Algorithm::Queue || reading.used > policy.capacity;
-    if has_turns_booked && reading.used > charge.used - drained {
-        // Someone is booked after this charge, and the next caller would be given their turn.
-        return 0;
+impl Gauge {
+    /// How much of a charge of that `age` can go back without taking from later callers: no more than the
+    /// bucket has held at every moment since.
+    fn refundable(self, spec: &Spec, wanted: i64, age: Micros, then: Self) -> i64 {
+        let (drained, _) = divmod(age.max(0), spec.count, then.fraction, spec.period);
+        let has_turns_booked = spec.algorithm == Algorithm::Queue || self.level > spec.capacity;
+        if has_turns_booked && self.level > then.level - drained {
+            // Someone is booked after this charge, and the next caller would be given their turn.
+            return 0;
+        }
+        let held = then.level - (self.refunded - then.refunded).max(0);
+        (held.max(wanted) - drained).clamp(0, wanted)
     }
-    let held = charge.used - (reading.given_back - charge.given_back).max(0);
-    (held.max(amount) - drained).clamp(0, amount)
-}
-
-#[inline(always)]
-pub fn time_at(policy: &Spec, reading: &Reading, target: i64) -> Micros {
-    let rate = policy.count.max(1);
-    let rest_of_unit = policy.period - reading.extra;
-    let (wait, _) = divmod(reading.used - target - 1, policy.period, rest_of_unit + rate - 1, rate);
-    reading.at + wait.min(MAX_LIFETIME)
 }

@@ -1,7 +1,9 @@
+-- Exact arithmetic on products that are too large for a double.
+
 -- (a*b + c) / d and its remainder. Both are exact while the quotient is below 2^53 and d below 2^45.
 local function divmod(a, b, c, d)
   local sum = a * b + c
-  if sum < 4503599627370496 then
+  if sum < 2 ^ 52 then
     local remainder = sum % d
     return (sum - remainder) / d, remainder
   end
@@ -18,3 +20,5 @@ local function divmod(a, b, c, d)
   remainder = fmod(sum, d)
   return whole + quotient + (sum - remainder) / d, remainder
 end
+
+return divmod

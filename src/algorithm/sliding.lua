@@ -1,63 +1,144 @@
--- The twin of sliding.rs. The newest hit is in the header (`stamp`, `extra`), beside the running
--- total. Older ones follow it, as entries `head` to `tail - 1` of `slots`, and the header has a copy of
--- the oldest. Entries keep times and totals modulo 2^48, which is more than any window or usage.
-local WRAP, ENTRY, ENTRY_BYTES = 281474976710656, '<I6I6', 12
-local total, cutoff, page = used, at - period, nil
-if stamp <= cutoff then extra = total end
-if not head or total == extra then head, tail, slots = 0, 0, 0 end
-if tail == head then
-  oldest, before_oldest = stamp, extra
-elseif oldest <= cutoff then
-  -- Under steady load one hit expires at a time, which needs no search.
-  head, oldest, before_oldest = head + 1, stamp, extra
-  if head < tail then
-    local from = LOG_START + head * ENTRY_BYTES
-    page = call('GETRANGE', key, format('%d', from), format('%d', from + 4 * ENTRY_BYTES - 1))
-    oldest, before_oldest = unpack(ENTRY, page)
-    oldest = stamp - (stamp - oldest) % WRAP
+-- The exact sliding window: a log of hits, each with the running total before it, so that usage is a
+-- subtraction and every search is logarithmic. The twin of sliding.rs.
+--
+-- The counter's 49-byte header has the newest hit, so a key with one hit needs no more. Otherwise 22 bytes
+-- follow, with `head`, `tail`, `slots` and a copy of the oldest hit, and from byte 71 there are `slots`
+-- entries of 12 bytes. Those from `head` to `tail - 1` are the older hits, and the index `tail` stands
+-- for the newest. Entries keep times and totals modulo 2^48, which is more than any window or usage.
+
+-- Gives three functions on the entries. Most calls need none, and making them takes time.
+local function open_log(key, tail, newest, total, before_newest)
+  local page, page_offset
+
+  -- The time of the hit at that index, and the usage from it on. Entries are fetched four at a time.
+  local function hit(index)
+    if index >= tail then return newest, index == tail and (total - before_newest) % 2 ^ 48 or 0 end
+    local offset = 71 + 12 * index
+    if not page or offset < page_offset or offset >= page_offset + #page then
+      page, page_offset = redis.call('GETRANGE', key, offset, offset + 47), offset
+    end
+    local time, before = struct.unpack('<I6I6', page, offset - page_offset + 1)
+    return newest - (newest - time) % 2 ^ 48, (total - before) % 2 ^ 48
   end
-end
-used = (total - before_oldest) % WRAP
 
-local frees, entry, first_within = used > 0 and oldest or at, nil, nil
-if tail > head and (oldest <= cutoff or cost < 0 or used > capacity or cost > 1 and used + cost > capacity) then
-  --#include sliding_search.lua
-  if oldest <= cutoff then
-    head = first_within(head + 1, cutoff, WRAP)
-    oldest, used = entry(head)
-    frees, before_oldest = oldest, (total - used) % WRAP
+  -- The first index from `low` on whose hit is later than `time`, and from which usage is at most `most`.
+  -- It is usually near `low`, so the steps start small.
+  local function search(low, time, most)
+    local high, step = tail + 1, 0
+    while low < high do
+      local probe = low + step
+      if probe + step >= high then probe = math.floor((low + high) / 2) end
+      local probe_time, probe_usage = hit(probe)
+      if probe_time > time and probe_usage <= most then high = probe else low = probe + 1 end
+      step = 2 * step + 1
+    end
+    return low
   end
-  local target = cost <= capacity and used + cost > capacity and capacity - cost or capacity - 1
-  if used > target + 1 then frees = entry(first_within(head + 1, 0, target) - 1) end
+
+  -- Takes up to `units` off the hit that was charged at `charged_at`, which may have joined a later one in
+  -- its `cell` of time; or with no such time, off the newest hits. Gives how many it took, and the new
+  -- `tail`, `newest` and `before_newest`.
+  local function give_back(head, units, charged_at, cell)
+    if charged_at then
+      local index = charged_at < newest and search(head, charged_at - 1, math.huge) or tail
+      local time, usage = hit(index)
+      local weight = usage - select(2, hit(index + 1))
+      if time < charged_at or charged_at < time - time % cell then return 0, tail, newest, before_newest end
+      units = math.min(units, weight)
+      if index < tail then
+        -- Every later entry has that much less before it, and moves down if this one is gone.
+        local removed, later = units == weight and 1 or 0, {}
+        local bytes = redis.call('GETRANGE', key, 71 + 12 * index, 71 + 12 * tail - 1)
+        for offset = 13, #bytes, 12 do
+          local later_time, before = struct.unpack('<I6I6', bytes, offset)
+          later[#later + 1] = struct.pack('<I6I6', later_time, (before - units) % 2 ^ 48)
+        end
+        redis.call('SETRANGE', key, 71 + 12 * (index + 1 - removed), table.concat(later))
+        return units, tail - removed, newest, (before_newest - units) % 2 ^ 48
+      end
+    end
+    -- The last hit that keeps any of its weight becomes the newest.
+    local last = tail
+    if last > head and select(2, hit(last)) <= units then last = last - 1 end
+    if last > head and select(2, hit(last)) <= units then last = math.max(search(head, 0, units) - 1, head) end
+    local time, usage = hit(last)
+    return units, last, time, (total - usage) % 2 ^ 48
+  end
+
+  return hit, search, give_back
 end
-usage, fits = used, used + cost <= capacity
 
---#include decide.lua
+-- Brings a counter up to the time `at`, and adds `amount` if its usage is at most `room`. Gives whether it
+-- was, that usage, when all usage will be gone, the two numbers to store, the 22 bytes after the header,
+-- all the entries if they must be written anew, the newest hit's time, and, if nothing was added, the
+-- time of the hit whose expiry the caller would wait for.
+local function sliding(policy, amount, room, at, newest, total, before_newest, value, key)
+  local period, capacity = policy.period, policy.capacity
+  local cutoff, head, tail, slots, oldest, before_oldest = at - period, 0, 0, 0, nil, nil
+  if newest <= cutoff then before_newest = total end
+  if #value > 49 and total ~= before_newest then
+    head, tail, slots, oldest, before_oldest = struct.unpack('<HHHdd', value, 50)
+  end
 
-if changing then
-  local cell = (capacity > 1000 or tail - head >= 1000) and (period - period % 1000) / 1000 or 1
+  if head < tail and oldest <= cutoff then
+    -- Under steady load one hit expires at a time, so the next entry is tried before any search.
+    head = head + 1
+    if head < tail then
+      local offset = 71 + 12 * head
+      local entry = redis.call('GETRANGE', key, string.format('%d', offset), string.format('%d', offset + 11))
+      oldest, before_oldest = struct.unpack('<I6I6', entry)
+      oldest = newest - (newest - oldest) % 2 ^ 48
+    end
+    if head < tail and oldest <= cutoff then
+      local hit, search = open_log(key, tail, newest, total, before_newest)
+      head = search(head + 1, cutoff, math.huge)
+      local time, usage = hit(head)
+      oldest, before_oldest = time, (total - usage) % 2 ^ 48
+    end
+  end
+  if head == tail then oldest, before_oldest = newest, before_newest end
+  local usage = (total - before_oldest) % 2 ^ 48
+
+  if amount == 0 or usage > room then
+    -- The caller waits until its cost fits or, if it does or never will, until `remaining` grows.
+    local target, awaited = usage > room and room >= 0 and room or capacity - 1, oldest
+    if head < tail and usage > target + 1 then
+      local hit, search = open_log(key, tail, newest, total, before_newest)
+      awaited = hit(search(head + 1, 0, target) - 1)
+    end
+    local ends = usage > 0 and newest + period or 0
+    return usage <= room, usage, ends, total, before_newest, nil, nil, newest, awaited
+  end
+
+  -- Past 1,000 hits, those in the same thousandth of the period share an entry.
+  local cell, entries = (capacity > 1000 or tail - head >= 1000) and (period - period % 1000) / 1000 or 1, nil
   if amount < 0 then
-    --#include sliding_refund.lua
-  elseif used == 0 then
-    stamp, total, extra, body = at, 0, 0, ''
-  elseif stamp >= at - at % cell or tail - head >= 3000 then
-    stamp = at
-    if tail == head then frees = at end
+    local _, _, give_back = open_log(key, tail, newest, total, before_newest)
+    local units
+    units, tail, newest, before_newest = give_back(head, math.min(-amount, usage), policy.charged_at, cell)
+    total = (total - units) % 2 ^ 48
+    if units == usage then return true, usage, 0, total, total, nil, '', newest end
+    oldest = open_log(key, tail, newest, total, before_newest)(head)
+  elseif usage == 0 then
+    return true, 0, at + period, amount, 0, nil, '', at
+  elseif newest >= at - at % cell or tail - head >= 3000 then
+    newest, total = at, (total + amount) % 2 ^ 48
+    if head == tail then oldest = at end
   else
-    local added, to = pack(ENTRY, stamp % WRAP, extra), LOG_START + tail * ENTRY_BYTES
+    local entry, offset = struct.pack('<I6I6', newest % 2 ^ 48, before_newest), 71 + 12 * tail
     if tail < slots then
-      call('SETRANGE', key, format('%d', to), added)
+      redis.call('SETRANGE', key, string.format('%d', offset), entry)
     else
       -- The value is written anew with a little room, since Redis would grow it by doubling.
-      body = tail > head and call('GETRANGE', key, LOG_START + head * ENTRY_BYTES, to - 1) or ''
+      entries = head < tail and redis.call('GETRANGE', key, 71 + 12 * head, offset - 1) or ''
       head, tail = 0, tail - head
       slots = tail + math.min(tail + 3, 24) + math.floor(tail / 8)
-      body = body .. added .. string.rep('\0', (slots - tail - 1) * ENTRY_BYTES)
+      entries = entries .. entry .. string.rep('\0', 12 * (slots - tail - 1))
     end
-    stamp, extra, tail = at, total, tail + 1
+    tail, newest, before_newest, total = tail + 1, at, total, (total + amount) % 2 ^ 48
   end
-  used, total = used + amount, (total + amount) % WRAP
-  if used == 0 then extra, slots, body = total, 0, '' end
-  kept_used, kept_extra, layout = total, extra, slots > 0 and LOG_HEADER or HEADER
+  local index = slots > 0 and struct.pack('<HHHdd', head, tail, slots, oldest, before_oldest)
+  return true, usage, newest + period, total, before_newest, index, entries, newest
 end
-extra, ends = frees + period, used > 0 and stamp + period or 0
+
+return sliding

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::algorithm::{MAX_USAGE, Reading, can_ever_fit};
+use crate::algorithm::{Counter, MAX_USAGE, Reading};
 use crate::limit::{Limit, Policy};
 use crate::time::Micros;
 
@@ -13,36 +13,36 @@ pub struct Hit<'a> {
     pub limit: &'a Limit,
     /// Negative only to give usage back.
     pub cost: i64,
-    /// For a refund, the readings that the charge left. Otherwise empty.
-    pub refunding: &'a [Reading],
+    /// For a correction, the readings that the charge left. Otherwise empty.
+    pub charge: &'a [Reading],
 }
 
 impl<'a> Hit<'a> {
     #[inline]
     pub fn new(key: &'a [u8], limit: &'a Limit, cost: i64) -> Self {
-        Self { key, limit, cost: cost.clamp(-MAX_USAGE, MAX_USAGE), refunding: &[] }
+        Self { key, limit, cost: cost.clamp(-MAX_USAGE, MAX_USAGE), charge: &[] }
     }
 
     /// Corrects by `amount` this hit's charge, which left those readings.
     pub fn corrected(&self, amount: i64, charge: &'a [Reading]) -> Self {
-        Self { refunding: charge, ..Self::new(self.key, self.limit, amount) }
+        Self { charge, ..Self::new(self.key, self.limit, amount) }
     }
 }
 
-/// Each counter of a call, in the order of its readings, with the index of its hit.
+/// Each counter of a call, in the order of its readings.
 #[inline]
-pub fn counters<'a>(hits: &'a [Hit<'a>]) -> impl Iterator<Item = (usize, &'a Hit<'a>, &'a Policy)> {
-    hits.iter()
-        .enumerate()
-        .flat_map(|(index, hit)| hit.limit.policies().iter().map(move |policy| (index, hit, policy)))
+pub fn counters<'a>(hits: &'a [Hit<'a>]) -> impl Iterator<Item = (&'a Hit<'a>, &'a Policy)> {
+    hits.iter().flat_map(|hit| hit.limit.policies().iter().map(move |policy| (hit, policy)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
-    /// Charges every counter or none. A bucket may give a turn up to this far away.
-    Take(Micros),
-    /// As `Take`, but a denial starts no penalty.
-    Try(Micros),
+    /// Charges every counter or none. A bucket may give a turn up to `max_wait` away, and a denial starts a
+    /// policy's penalty if it `penalizes`.
+    Consume {
+        max_wait: Micros,
+        penalizes: bool,
+    },
     Peek,
     /// Adds each cost whatever the limit.
     Adjust,
@@ -51,22 +51,24 @@ pub enum Op {
 }
 
 impl Op {
-    pub const CONSUME: Self = Self::Take(0);
+    pub const CONSUME: Self = Self::Consume { max_wait: 0, penalizes: true };
 
-    #[inline(always)]
     pub fn max_wait(self) -> Micros {
-        if let Self::Take(max_wait) | Self::Try(max_wait) = self { max_wait } else { 0 }
+        if let Self::Consume { max_wait, .. } = self { max_wait } else { 0 }
     }
 
-    #[inline(always)]
     pub fn is_charge(self) -> bool {
-        matches!(self, Self::Take(_) | Self::Try(_))
+        matches!(self, Self::Consume { .. })
     }
 
     /// Whether it asks if the cost fits, as opposed to making a change whatever the limit.
-    #[inline(always)]
     pub fn is_question(self) -> bool {
         self.is_charge() || self == Self::Peek
+    }
+
+    /// The cost for which the counters are read.
+    pub fn cost_in_question(self, hit: &Hit) -> i64 {
+        if self.is_question() { hit.cost } else { 0 }
     }
 }
 
@@ -77,6 +79,16 @@ pub enum PermitOp {
     Release,
 }
 
+/// Who decided a hit or gave a permit, and so is the one to settle or release it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Store,
+    /// The host's own counters, in an outage.
+    Fallback,
+    /// `on_failure` alone, of which no counter knows.
+    Nobody,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     /// Whether every counter had room.
@@ -84,7 +96,7 @@ pub struct Outcome {
     /// A full table dropped a live counter to make room.
     pub evicted: bool,
     /// The hits, as bits, that the host's own counters decided in an outage.
-    pub local: u32,
+    pub fallback: u32,
     /// The hits, as bits, that no counter decided. Their readings are blank.
     pub unanswered: u32,
     /// One for each of [`counters`], after any charge. A policy that follows another is read before it.
@@ -92,36 +104,31 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    #[inline]
-    pub fn of(readings: SmallVec<[Reading; 1]>) -> Self {
-        Self { admitted: false, evicted: false, local: 0, unanswered: 0, readings }
-    }
-
     /// The verdict on a call that no counter could decide.
     pub fn unanswered(hits: &[Hit], now: Micros, admitted: bool) -> Self {
-        let readings = counters(hits).map(|(_, _, policy)| Reading::unused(policy, now)).collect();
-        Self { admitted, unanswered: every(hits), ..Self::of(readings) }
+        let readings = counters(hits).map(|(_, policy)| Counter::default().read(policy, now, 0)).collect();
+        Self { admitted, unanswered: every(hits), readings, ..Self::default() }
     }
 
     #[inline]
     pub fn is_degraded(&self) -> bool {
-        self.evicted || self.local | self.unanswered != 0
+        self.evicted || self.fallback | self.unanswered != 0
+    }
+
+    pub fn source(&self, hit: usize) -> Source {
+        match (self.unanswered >> hit & 1, self.fallback >> hit & 1) {
+            (0, 0) => Source::Store,
+            (0, _) => Source::Fallback,
+            _ => Source::Nobody,
+        }
     }
 
     /// The readings of each hit in turn.
     pub fn by_hit<'a>(&'a self, hits: &'a [Hit<'a>]) -> impl Iterator<Item = (&'a Hit<'a>, &'a [Reading])> {
         let mut rest = &self.readings[..];
-        hits.iter().map(move |hit| {
-            let own;
-            (own, rest) = rest.split_at(hit.limit.policies().len());
-            (hit, own)
-        })
+        hits.iter()
+            .map(move |hit| (hit, rest.split_off(..hit.limit.policies().len()).expect("each was read")))
     }
-}
-
-/// Whether any wait could admit the call, which takes no store to know.
-pub fn could_fit(hits: &[Hit]) -> bool {
-    counters(hits).all(|(_, hit, policy)| can_ever_fit(policy, hit.cost))
 }
 
 /// A bit for each hit.

@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 use smallvec::SmallVec;
 
-pub use self::call::{Hit, Op, Outcome, PermitOp, could_fit, counters, every};
+pub use self::call::{Hit, Op, Outcome, PermitOp, Source, counters, every};
 pub use self::headers::{Header, Style};
 pub use self::verdict::Verdict;
 use crate::limit::{Limit, Policy};
@@ -35,9 +35,10 @@ impl Decision {
     }
 
     /// With the verdict that the outcome gives.
-    #[inline]
     pub fn of(op: Op, hits: &[Hit], outcome: Outcome) -> Self {
-        Self::new(op, hits, Verdict::new(op, hits, &outcome), outcome)
+        let mut decision = Self { outcome, ..Self::blank() };
+        decision.conclude(op, hits);
+        decision
     }
 
     /// To be filled where it will stay: moving a decision takes longer than making one.
@@ -49,14 +50,20 @@ impl Decision {
             charges: SmallVec::new(),
             key_lengths: SmallVec::new(),
             keys: SmallVec::new(),
-            outcome: Outcome::of(SmallVec::new()),
+            outcome: Outcome::default(),
             open_in: Cell::new(None),
         }
     }
 
-    /// Completes a blank decision whose verdict and outcome are set.
+    /// Completes a blank decision whose outcome is set.
     #[inline(always)]
-    pub(crate) fn record(&mut self, op: Op, hits: &[Hit]) {
+    pub(crate) fn conclude(&mut self, op: Op, hits: &[Hit]) {
+        self.verdict = Verdict::new(op, hits, &self.outcome);
+        self.record(op, hits);
+    }
+
+    #[inline(always)]
+    fn record(&mut self, op: Op, hits: &[Hit]) {
         (self.op, self.open_in) = (op, Cell::new((self.verdict.allowed && op.is_charge()).then(forks)));
         for hit in hits {
             self.charges.push((hit.limit.clone(), hit.cost));
@@ -89,9 +96,11 @@ impl Decision {
                 }
                 continue;
             };
-            let (local, unanswered) = (self.outcome.local >> index & 1, self.outcome.unanswered >> index & 1);
+            let (fallback, unanswered) =
+                (self.outcome.fallback >> index & 1, self.outcome.unanswered >> index & 1);
             let admitted = self.verdict.allowed || (violated == 0 && unanswered == 0);
-            let outcome = Outcome { admitted, local, unanswered, readings: readings.into(), ..self.outcome };
+            let outcome =
+                Outcome { admitted, fallback, unanswered, readings: readings.into(), ..self.outcome };
             let op = if admitted == self.verdict.allowed { self.op } else { Op::Peek };
             let part = Self::of(op, own, outcome);
             part.open_in.set(None);

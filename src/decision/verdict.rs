@@ -1,7 +1,6 @@
 //! What a store's readings mean to the caller.
 
-use crate::algorithm::Reading;
-use crate::decision::{Hit, Op, Outcome, counters};
+use super::call::{Hit, Op, Outcome, counters};
 use crate::time::{Micros, NEVER, SECOND, whole_seconds};
 
 /// The fields are the deciding limit's: the longest wait if denied, else the least remaining.
@@ -28,9 +27,8 @@ impl Verdict {
     pub fn new(op: Op, hits: &[Hit], outcome: &Outcome) -> Self {
         let mut admitted = outcome.admitted;
         if op == Op::Adjust && outcome.unanswered == 0 {
-            admitted = counters(hits)
-                .zip(&outcome.readings)
-                .all(|((.., policy), reading)| reading.is_within(policy));
+            admitted =
+                counters(hits).zip(&outcome.readings).all(|((_, policy), reading)| reading.is_within(policy));
         }
         if admitted { Self::admission(op, hits, outcome) } else { Self::denial(op, hits, outcome) }
     }
@@ -44,11 +42,9 @@ impl Verdict {
         for hit in hits {
             let charged = if op.is_charge() { hit.cost } else { 0 };
             for policy in hit.limit.policies() {
-                let mut reading = outcome.readings[index];
-                reading.used += if policy.follows { charged } else { 0 };
+                let reading = outcome.readings[index].with_more(if policy.follows { charged } else { 0 });
                 if op.max_wait() > 0 && policy.drains() {
-                    let before = Reading { used: reading.used - charged, ..reading };
-                    verdict.delay = verdict.delay.max(before.wait(policy, charged));
+                    verdict.delay = verdict.delay.max(reading.with_more(-charged).wait(policy, charged));
                 }
                 let remaining = reading.remaining(policy);
                 if remaining <= verdict.remaining {
@@ -78,7 +74,7 @@ impl Verdict {
         };
         let (mut index, mut longest) = (0, 0);
         for hit in hits {
-            let cost = if op.is_question() { hit.cost } else { 0 };
+            let cost = op.cost_in_question(hit);
             for policy in hit.limit.policies() {
                 let reading = &outcome.readings[index];
                 let has_room = if op == Op::Adjust {

@@ -1,8 +1,7 @@
 //! Limits: what they may hold, and which counter each one reads.
 
-mod calendar;
 mod parse;
-mod spec;
+mod text;
 mod units;
 
 use std::fmt;
@@ -11,16 +10,16 @@ use std::rc::Rc;
 
 use siphasher::sip128::SipHasher13;
 
-pub use calendar::Calendar;
-pub use spec::{Algorithm, MAX_COUNT, MAX_PERIOD, Spec, check_count, check_span};
-
+pub use self::text::{check_count, check_span};
+pub use crate::algorithm::{Algorithm, MAX_COUNT, MAX_PERIOD, Spec};
+pub use crate::calendar::Calendar;
 use crate::error::{Error, Result};
 use crate::time::Micros;
 
-/// The most limits in one call.
+/// The most policies in one call.
 pub const MAX_POLICIES: usize = 32;
 
-/// One limit or several, all or nothing. Immutable, and cheap to clone.
+/// One policy or several, all or nothing. Immutable, and cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Limit(Rc<Parts>);
 

@@ -2,9 +2,10 @@
 
 use jiff::tz::TimeZone;
 
-use super::calendar::{Calendar, Unit};
-use super::spec::{Algorithm, Spec, check_span};
+use super::text::check_span;
 use super::units;
+use crate::algorithm::{Algorithm, Spec};
+use crate::calendar::{Calendar, Unit};
 use crate::error::{Error, Result, nearest, quoted};
 use crate::time::{DAY, Micros, WEEK};
 

@@ -1,31 +1,33 @@
-//! The verbs. Each checks its arguments and makes one call to the store.
+//! The verbs. Each checks its arguments, calls the store, and counts what it decided.
 
-mod inspect;
-mod permits;
-mod settle;
+mod permit;
 mod wait;
 
+use std::path::PathBuf;
 use std::rc::Rc;
+use std::slice;
 
-pub use self::permits::{Acquired, Permit};
-use crate::decision::{Decision, Verdict};
-use crate::decision::{Hit, Op, Outcome, counters};
-use crate::dsn::{Config, OnFailure, PathOrName, Target};
+use smallvec::SmallVec;
+
+pub use self::permit::{Acquired, Permit};
+use crate::algorithm::MAX_USAGE;
+use crate::decision::{Decision, Hit, Op, Outcome, Source, Verdict, counters};
+use crate::dsn::{Config, OnFailure};
 use crate::error::{Error, Result};
 use crate::limit::{self, Limit, MAX_PERIOD};
-use crate::store::host::Event;
-use crate::store::remote::{Remote, Trip};
-use crate::store::shm::{Local, Location, Memory};
+use crate::store::host::{Event, ServerReport, Totals};
+use crate::store::shm::{Census, Denied, Location, Memory, Namespace};
+use crate::store::{self, Context, Store};
 use crate::time::{Clock, Micros};
 
 pub const MAX_KEY_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Limiter {
-    clock: Clock,
-    /// The store itself; or, with Redis, what this host keeps beside it.
+    store: Rc<dyn Store>,
+    /// The host's memory: where the store is, or what is kept beside it.
     memory: Rc<Memory>,
-    remote: Option<Rc<Remote>>,
+    clock: Clock,
     salt: u128,
     timeout: Micros,
     on_failure: OnFailure,
@@ -34,23 +36,10 @@ pub struct Limiter {
 impl Limiter {
     /// Does no I/O.
     pub fn new(config: Config, clock: Clock) -> Self {
-        let Config { size, timeout, on_failure, .. } = config;
-        let named =
-            |name: &str| Memory::shared(Location::Named(config.shm_dir.clone(), name.into()), size, timeout);
-        let (memory, remote) = match &config.target {
-            Target::Memory => (Memory::private(size, timeout), None),
-            Target::Shared(PathOrName::Name(name)) => (named(name), None),
-            Target::Shared(PathOrName::Path(path)) => {
-                (Memory::shared(Location::At(path.clone()), size, timeout), None)
-            }
-            Target::Redis(servers) => {
-                let name = format!("redis-{:016x}", limit::hash(servers.identity().as_bytes()) as u64);
-                (named(&name), Some(Rc::new(Remote::new(servers.clone(), &config))))
-            }
-        };
+        let (store, memory) = store::open(&config);
         // Rotated, so that no prefix cancels the hash of a counter's name.
         let salt = limit::hash(&config.prefix).rotate_left(1);
-        Self { clock, memory, remote, salt, timeout, on_failure }
+        Self { store, memory, clock, salt, timeout: config.timeout, on_failure: config.on_failure }
     }
 
     /// The same store, for calls that an outage should decide otherwise.
@@ -58,29 +47,21 @@ impl Limiter {
         Self { on_failure, ..self.clone() }
     }
 
-    /// Whether the counters end with this object.
-    pub fn is_private(&self) -> bool {
-        self.memory.location.is_none()
+    /// Charges one hit if it can go now, and fills a blank decision.
+    #[inline(always)]
+    pub fn consume(&self, hit: Hit, decision: &mut Decision) -> Result<()> {
+        self.charge(Op::CONSUME, &[hit], decision)
     }
 
     /// Charges every hit or none. A bucket may give a turn up to `max_wait` away. With no hits, nothing
     /// limits the call.
-    #[inline(never)]
     pub fn consume_all(&self, hits: &[Hit], max_wait: Micros) -> Result<Decision> {
         if hits.is_empty() {
             return Ok(Decision::of(Op::CONSUME, hits, Outcome { admitted: true, ..Outcome::default() }));
         }
-        check_charges(hits)?;
         let mut decision = Decision::blank();
-        self.decide(Op::Take(max_wait), hits, true, &mut decision)?;
+        self.charge(Op::Consume { max_wait, penalizes: true }, hits, &mut decision)?;
         Ok(decision)
-    }
-
-    /// [`Self::consume_all`] for one hit and no wait, compiled into its caller. It fills a blank decision.
-    #[inline(always)]
-    pub fn consume(&self, hit: Hit, decision: &mut Decision) -> Result<()> {
-        check_charges(&[hit])?;
-        self.decide(Op::CONSUME, &[hit], true, decision)
     }
 
     /// Decides each key on its own, in order.
@@ -88,46 +69,24 @@ impl Limiter {
         check_cost(cost)?;
         keys.iter().try_for_each(|key| check_key(key))?;
         let hits: Vec<Hit> = keys.iter().map(|key| Hit::new(key, limit, cost)).collect();
-        let mut decisions = Vec::with_capacity(keys.len());
-        let (local, now) = self.begin()?;
-        let mut keep = |hit: &Hit, outcome: Outcome| {
-            let hits = std::slice::from_ref(hit);
-            let decision = Decision::of(Op::CONSUME, hits, outcome);
-            count(&local, hits, &decision.verdict);
+        let (context, mut decisions) = (self.context()?, Vec::with_capacity(keys.len()));
+        self.store.apply_each(&context, &hits, &mut |hit, outcome| {
+            let decision = Decision::of(Op::CONSUME, slice::from_ref(hit), outcome);
+            count(&context.memory, slice::from_ref(hit), &decision.verdict);
             decisions.push(decision);
-        };
-        match self.trip(&local, now) {
-            Some(mut trip) => trip.consume_each(&hits, keep)?,
-            None => {
-                // The clock is read now and then, so that a long batch is not charged in the past.
-                for run in hits.chunks(64) {
-                    let now = self.clock.now()?;
-                    for hit in run {
-                        let mut outcome = Outcome::default();
-                        self.apply_locally(
-                            &local,
-                            Op::CONSUME,
-                            std::slice::from_ref(hit),
-                            now,
-                            &mut outcome,
-                        )?;
-                        keep(hit, outcome);
-                    }
-                }
-            }
-        }
+        })?;
         Ok(decisions)
     }
 
     pub fn peek(&self, hit: Hit) -> Result<Decision> {
-        check_charges(&[hit])?;
-        self.decide_rarely(Op::Peek, hit)
+        check_hits(&[hit])?;
+        self.apply(Op::Peek, &[hit])
     }
 
     /// Adds the hit's cost whatever the limit. It may be negative.
     pub fn adjust(&self, hit: Hit) -> Result<Decision> {
         check_key(hit.key)?;
-        self.decide_rarely(Op::Adjust, hit)
+        self.apply(Op::Adjust, &[hit])
     }
 
     pub fn block(&self, key: &[u8], limit: &Limit, span: Micros) -> Result<()> {
@@ -135,81 +94,111 @@ impl Limiter {
         if !(0..=MAX_PERIOD).contains(&span) {
             return Err(Error::Value("A block must be from 0 seconds to 400 days".into()));
         }
-        self.decide_rarely(Op::Block(span), Hit::new(key, limit, 0)).map(drop)
+        self.apply(Op::Block(span), &[Hit::new(key, limit, 0)]).map(drop)
     }
 
     pub fn reset(&self, key: &[u8], limit: &Limit) -> Result<()> {
         check_key(key)?;
-        self.decide_rarely(Op::Reset, Hit::new(key, limit, 0)).map(drop)
+        self.apply(Op::Reset, &[Hit::new(key, limit, 0)]).map(drop)
     }
 
-    /// The one copy of [`Self::decide`] that is not specialised for a charge. It counts nothing.
-    #[inline(never)]
-    fn decide_rarely(&self, op: Op, hit: Hit) -> Result<Decision> {
-        let mut decision = Decision::blank();
-        self.decide(op, &[hit], false, &mut decision)?;
+    /// Corrects the charge of each key for which `actual` gives a cost, where that charge was made.
+    ///
+    /// An outage spends the one chance too: the correction may have arrived, and a second refund would
+    /// admit more than the limit.
+    pub fn settle(&self, decision: &Decision, actual: impl Fn(&[u8]) -> Option<i64>) -> Result<bool> {
+        decision.hits().filter_map(|hit| actual(hit.key)).try_for_each(check_cost)?;
+        let Some(receipt) = decision.take_receipt() else { return Ok(false) };
+        let hits: SmallVec<[Hit; 2]> = decision.hits().collect();
+        let corrections = |source| {
+            let charged =
+                receipt.by_hit(&hits).enumerate().filter(move |(index, _)| receipt.source(*index) == source);
+            charged.filter_map(|(_, (hit, charge))| {
+                Some(hit.corrected(actual(hit.key)?.min(MAX_USAGE) - hit.cost, charge))
+            })
+        };
+        let mut is_whole = corrections(Source::Nobody).next().is_none();
+        for source in [Source::Store, Source::Fallback] {
+            let changes: SmallVec<[Hit; 2]> = corrections(source).filter(|hit| hit.cost != 0).collect();
+            match if changes.is_empty() {
+                Ok(())
+            } else {
+                self.store.settle(&self.context()?, source, &changes)
+            } {
+                Err(Error::Outage(_)) => is_whole = false,
+                result => result?,
+            }
+        }
+        Ok(is_whole)
+    }
+
+    /// This host's counts for this store.
+    pub fn stats(&self) -> Result<Totals> {
+        Ok(Totals::of(self.context()?.memory.segment().lanes()))
+    }
+
+    pub fn most_denied(&self) -> Result<Vec<Denied>> {
+        let Context { memory, now, .. } = self.context()?;
+        memory.view.fault.clone().map_or_else(|| Ok(memory.segment().top().list(now)), Err)
+    }
+
+    /// The shared memory's size in bytes, and how full it is.
+    pub fn census(&self) -> Result<(usize, Census)> {
+        let Context { memory, now, .. } = self.context()?;
+        Ok((memory.segment().bytes(), memory.census(now)?))
+    }
+
+    /// The shared memory's file, whether or not it exists. None for private memory.
+    pub fn path(&self) -> Option<PathBuf> {
+        self.memory.location.as_ref().map(Location::path)
+    }
+
+    /// Whether the counters end with this object.
+    pub fn is_private(&self) -> bool {
+        self.memory.location.is_none()
+    }
+
+    pub fn is_redis(&self) -> bool {
+        self.store.is_redis()
+    }
+
+    pub fn servers(&self) -> Result<Vec<ServerReport>> {
+        self.store.inspect()
+    }
+
+    #[inline(always)]
+    fn charge(&self, op: Op, hits: &[Hit], decision: &mut Decision) -> Result<()> {
+        check_hits(hits)?;
+        let context = self.context()?;
+        self.store.apply(&context, op, hits, decision)?;
+        count(&context.memory, hits, &decision.verdict);
+        Ok(())
+    }
+
+    /// Counts as neither allowed nor denied.
+    fn apply(&self, op: Op, hits: &[Hit]) -> Result<Decision> {
+        let (context, mut decision) = (self.context()?, Decision::blank());
+        self.store.apply(&context, op, hits, &mut decision)?;
+        context.memory.segment().stats().count(Event::Degraded, decision.verdict.degraded.into());
         Ok(decision)
     }
 
     #[inline(always)]
-    fn decide(&self, op: Op, hits: &[Hit], is_counted: bool, decision: &mut Decision) -> Result<()> {
-        let (local, now) = self.begin()?;
-        if let Some(remote) = &self.remote {
-            (decision.verdict, decision.outcome) =
-                remote.trip(&local, &self.clock, self.on_failure, now).decide(op, hits)?;
-        } else {
-            self.apply_locally(&local, op, hits, now, &mut decision.outcome)?;
-            decision.verdict = Verdict::new(op, hits, &decision.outcome);
-        }
-        if is_counted {
-            count(&local, hits, &decision.verdict);
-        } else if decision.verdict.degraded {
-            local.segment().stats().count(Event::Degraded, 1);
-        }
-        decision.record(op, hits);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn apply_locally(
-        &self,
-        local: &Local,
-        op: Op,
-        hits: &[Hit],
-        now: Micros,
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        if let Err(error) = local.apply_into(op, hits, now, outcome) {
-            *outcome = self.on_failure.decide(error, op, hits, now)?;
-        }
-        Ok(())
-    }
-
-    /// The host's memory and the time: Unix time where the memory is the store, else steady time.
-    #[inline(always)]
-    fn begin(&self) -> Result<(Local, Micros)> {
-        let now = if self.remote.is_none() { self.clock.now()? } else { self.clock.steady()? };
-        Ok((Local { view: self.memory.view(now)?, salt: self.salt, timeout: self.timeout }, now))
-    }
-
-    fn trip<'a>(&'a self, local: &'a Local, started: Micros) -> Option<Trip<'a>> {
-        self.remote.as_ref().map(|remote| remote.trip(local, &self.clock, self.on_failure, started))
+    fn context(&self) -> Result<Context<'_>> {
+        let now = self.clock.now()?;
+        let memory = Namespace { view: self.memory.view(now)?, salt: self.salt, timeout: self.timeout };
+        Ok(Context { memory, clock: &self.clock, now, on_failure: self.on_failure })
     }
 }
 
-#[inline(always)]
-fn count(local: &Local, hits: &[Hit], verdict: &Verdict) {
-    local.segment().stats().decision(verdict.allowed, verdict.degraded);
-    if verdict.violated != 0 {
-        count_denial(local, hits, verdict);
-    }
-}
-
-#[inline(never)]
-fn count_denial(local: &Local, hits: &[Hit], verdict: &Verdict) {
-    if let Some((_, hit, policy)) = counters(hits).nth(verdict.decider.into()) {
-        local.segment().top().count(
-            local.hash(hit.key) ^ policy.counter_hash,
+#[inline]
+fn count(memory: &Namespace, hits: &[Hit], verdict: &Verdict) {
+    memory.segment().stats().decision(verdict.allowed, verdict.degraded);
+    if verdict.violated != 0
+        && let Some((hit, policy)) = counters(hits).nth(verdict.decider.into())
+    {
+        memory.segment().top().count(
+            memory.hash(hit.key) ^ policy.counter_hash,
             hit.key,
             &policy.label,
             verdict.now,
@@ -217,27 +206,24 @@ fn count_denial(local: &Local, hits: &[Hit], verdict: &Verdict) {
     }
 }
 
-#[inline(always)]
-fn check_charges(hits: &[Hit]) -> Result<()> {
+#[inline]
+fn check_hits(hits: &[Hit]) -> Result<()> {
     if hits.len() != 1 {
-        limit::check_policy_count(hits.iter().map(|hit| hit.limit.policies().len()).sum())?;
+        limit::check_policy_count(counters(hits).count())?;
     }
     hits.iter().try_for_each(|hit| check_key(hit.key).and_then(|()| check_cost(hit.cost)))
 }
 
-#[inline(always)]
+#[inline]
 pub fn check_key(key: &[u8]) -> Result<()> {
-    #[cold]
-    fn refusal(len: usize) -> Error {
-        Error::Value(match len {
-            0 => "A key must not be empty".into(),
-            _ => format!("A key is at most 64 KiB, and this one has {len} bytes"),
-        })
+    match key.len() {
+        1..=MAX_KEY_BYTES => Ok(()),
+        0 => Err(Error::Value("A key must not be empty".into())),
+        len => Err(Error::Value(format!("A key is at most 64 KiB, and this one has {len} bytes"))),
     }
-    if (1..=MAX_KEY_BYTES).contains(&key.len()) { Ok(()) } else { Err(refusal(key.len())) }
 }
 
-#[inline(always)]
+#[inline]
 fn check_cost(cost: i64) -> Result<()> {
     if cost >= 0 { Ok(()) } else { Err(Error::Value("A cost must not be negative".into())) }
 }

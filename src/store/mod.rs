@@ -1,10 +1,32 @@
 //! Where counters live.
 
 pub mod host;
-pub mod policy;
-pub mod redis;
-pub mod remote;
+mod interface;
+mod local;
+mod redis;
 pub mod shm;
 
-/// The version of what is stored. It starts each value in Redis, and ends the name of each file.
-pub const FORMAT_VERSION: u32 = 1;
+use std::rc::Rc;
+
+pub use self::interface::{Context, Store};
+use self::local::LocalStore;
+use self::redis::RedisStore;
+pub use self::shm::FORMAT_VERSION;
+use self::shm::{Location, Memory};
+use crate::dsn::{Config, PathOrName, Target};
+use crate::limit;
+
+/// The store, and the host's memory that it is in or that stands beside it. Does no I/O.
+pub fn open(config: &Config) -> (Rc<dyn Store>, Rc<Memory>) {
+    let shared = |location| Memory::shared(location, config.size, config.timeout);
+    let named = |name: String| shared(Location::Named(config.shm_dir.clone(), name));
+    match &config.target {
+        Target::Memory => (Rc::new(LocalStore), Memory::private(config.size, config.timeout)),
+        Target::Shared(PathOrName::Name(name)) => (Rc::new(LocalStore), named(name.clone())),
+        Target::Shared(PathOrName::Path(path)) => (Rc::new(LocalStore), shared(Location::At(path.clone()))),
+        Target::Redis(servers) => {
+            let name = format!("redis-{:016x}", limit::hash(servers.identity().as_bytes()) as u64);
+            (Rc::new(RedisStore::new(servers.clone(), config)), named(name))
+        }
+    }
+}

@@ -5,11 +5,16 @@ local elapsed = now % period
 local window, left = (now - elapsed) / period, period - elapsed
 local state = redis.call('HMGET', key, 'w', 'c', 'p')
 local age, current, previous = window - (state[1] or 0), 0, 0
-if age == 0 then current, previous = tonumber(state[2]), tonumber(state[3]) elseif age == 1 then previous = tonumber(state[2]) end
+if age == 0 then
+  current, previous = tonumber(state[2]), tonumber(state[3])
+elseif age == 1 then
+  previous = tonumber(state[2])
+end
 local room = ARGV[1] - current - 1
 local remaining = room - previous * left / period
 if remaining < 0 then
-  return {-1, (room >= 0 and left - room * period / previous or left + period - (ARGV[1] - 1) * period / current) / 1000}
+  local wait = room >= 0 and left - room * period / previous or left + period - (ARGV[1] - 1) * period / current
+  return {-1, wait / 1000}
 end
 if age == 0 then
   redis.call('HINCRBY', key, 'c', '1')

@@ -5,3 +5,14 @@ mod stats;
 
 pub use self::breaker::{Breaker, BreakerState, Breakers};
 pub use self::stats::{Event, LATENCY_BOUNDS, Stats, Totals};
+use crate::time::Micros;
+
+/// What one of a store's servers told this host of itself.
+#[derive(Debug, Default)]
+pub struct ServerReport {
+    pub address: String,
+    pub latency: Option<Micros>,
+    /// The text of `INFO`.
+    pub info: Option<String>,
+    pub error: Option<String>,
+}

@@ -37,17 +37,8 @@ use self::routes::Routes;
 use crate::dsn::{Servers, Topology};
 use crate::error::{Error, Result};
 use crate::log;
-use crate::store::host::Event;
-use crate::time::{Micros, uptime};
-
-#[derive(Debug, Default)]
-pub struct ServerReport {
-    pub address: String,
-    pub latency: Option<Micros>,
-    /// The text of `INFO`.
-    pub info: Option<String>,
-    pub error: Option<String>,
-}
+use crate::store::host::{Event, ServerReport};
+use crate::time::uptime;
 
 /// Connections belong to the process, so equal clients share them.
 pub struct Client {

@@ -3,23 +3,13 @@
 //! When the logs no longer fit, none is dropped. The longest are thinned: hits that are close in time
 //! join the latest of them, so they count a little longer and no key is admitted more.
 
-use super::stripe::{Full, MOVING, Slot, Stripe};
-use crate::algorithm::{Entry, Span, in_order};
+use super::slot::{Move, Slot, Span};
+use super::stripe::{Full, MOVING, Stripe};
+use crate::algorithm::{Entry, in_order};
 use crate::time::Micros;
 
 /// A move that merges nothing.
 const WHOLE: u32 = 0;
-
-/// A log on its way down the arena. The two runs may overlap, so progress is recorded entry by entry.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct Move {
-    pub from: Span,
-    /// Entries read, in the high half, and written.
-    progress: u32,
-    /// Hits merge if their times differ only in this many low bits.
-    blur: u32,
-}
 
 impl Stripe<'_> {
     /// Makes headway towards one more entry in the log at `place`, whose first `expired` entries may go.
@@ -115,7 +105,7 @@ fn merges(earlier: &Entry, later: &Entry, blur: u32) -> bool {
     blur != WHOLE && (earlier.time ^ later.time).wrapping_shr(blur) == 0
 }
 
-/// Permits, which have no stamp, are never thinned.
+/// Permits are never thinned.
 fn size_within(slot: &Slot, longest: usize) -> usize {
-    if slot.state.stamp == 0 { slot.span.size() } else { slot.span.size().min(longest) }
+    if slot.holds_permits() { slot.span.size() } else { slot.span.size().min(longest) }
 }

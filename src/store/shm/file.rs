@@ -15,8 +15,10 @@ use rustix::process::geteuid;
 
 use super::segment::Segment;
 use crate::error::{Error, MemoryOutage, Result, quoted};
-use crate::store::FORMAT_VERSION;
 use crate::time::{Micros, uptime};
+
+/// The version of what is stored. It ends the name of each file.
+pub const FORMAT_VERSION: u32 = 1;
 
 /// How often a damaged file must be found in others' use before it is replaced. Once is not proof:
 /// they may only be waiting for a maker that was killed.

@@ -5,39 +5,12 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Census;
-use super::arena::Move;
 use super::rank::Mark;
-use crate::algorithm::{Entry, Log, Span, State, in_order};
+use super::slot::{Id, Move, Slot};
+use crate::algorithm::{Entry, in_order};
 use crate::time::Micros;
 
 const WAYS: usize = 16;
-
-/// A keyed hash of a key and a counter's name, wide enough that none collide.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
-pub struct Id(u64, u64);
-
-impl Id {
-    #[inline]
-    pub fn new(hash: u128) -> Self {
-        Self(hash as u64, (hash >> 64) as u64)
-    }
-
-    /// Never zero, which marks a free slot.
-    #[inline]
-    fn tag(self) -> u32 {
-        self.1 as u32 | 1
-    }
-}
-
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-pub struct Slot {
-    pub id: Id,
-    pub state: State,
-    pub span: Span,
-}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
@@ -67,6 +40,15 @@ pub struct Journal {
 const IDLE: u64 = 0;
 const SAVING: u64 = 1;
 pub(super) const MOVING: u64 = 2;
+
+/// How full a table is.
+#[derive(Default)]
+pub struct Census {
+    pub counters: usize,
+    pub slots: usize,
+    pub log_entries: usize,
+    pub log_capacity: usize,
+}
 
 /// Nothing that may be evicted would make room.
 pub struct Full;
@@ -101,11 +83,6 @@ impl<'a> Stripe<'a> {
             }
             _ => (place, Slot { id, ..Slot::default() }),
         }
-    }
-
-    #[inline(always)]
-    pub fn log(&mut self, span: Span) -> Log<'_> {
-        Log { arena: self.arena, span }
     }
 
     #[inline]

@@ -164,6 +164,27 @@ final class RedisClusterTest extends RedisFaultCase
         self::assertSame([['a' => 600, 'b' => 600, 'c' => 600], []], [$report['admitted'], $report['degraded']]);
     }
 
+    public function testACounterCanBeEmptiedWhileItsSlotIsInTransit(): void
+    {
+        $cluster = new RedisCluster(2);
+        $limiter = new \RateLimiter($dsn = $cluster->dsn(self::PATIENT));
+        $limits = ['5/hour', '5/day fixed unaligned', '5/hour bucket', '5/day approximate; 9/day approximate'];
+        $limiter->consume('key', $resetLimit = '3/week; 4/week');
+        $limiter->consume('key', $adjustedLimit = '3/2h', 2);
+        $charges = array_map(fn ($limit) => $limiter->consume('key', $limit), $limits);
+        $from = self::owner($cluster, $dsn, 'key');
+        $to = $cluster->primaries[$from === $cluster->primaries[0] ? 1 : 0];
+
+        $slot = $from->call('CLUSTER', 'KEYSLOT', 'key');
+        $to->call('CLUSTER', 'SETSLOT', $slot, 'IMPORTING', $from->call('CLUSTER', 'MYID'));
+        $from->call('CLUSTER', 'SETSLOT', $slot, 'MIGRATING', $to->call('CLUSTER', 'MYID'));
+        $limiter->reset('key', $resetLimit);
+
+        self::assertAdmitted(3, $limiter->adjust('key', $adjustedLimit, -2));
+        self::assertSame([true, true, true, true], array_map(fn ($charge) => $charge->refund(), $charges));
+        self::assertSame([], preg_grep('/=find/', $from->call('KEYS', '*'), PREG_GREP_INVERT));
+    }
+
     private static function sharedDsn(string $prefix = ''): string
     {
         return RedisCluster::shared()->dsn(['prefix' => bin2hex(random_bytes(4)) . $prefix] + self::PATIENT);

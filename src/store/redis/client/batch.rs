@@ -183,12 +183,13 @@ impl<'a> Batch<'a> {
                 pipeline.queue(&redis::cmd("ASKING"));
             }
             command.clear();
-            if sources.include(call, entry.retry.needs_source) {
+            let is_new = pipeline.connection.meet(call.script);
+            if sources.include(call, entry.retry.needs_source || is_new) {
                 command.arg("EVAL").arg(&call.script.source);
             } else {
                 command.arg("EVALSHA").arg(&call.script.hash);
             }
-            pipeline.queue(command.arg(call.keys.len()).arg(call.keys).arg(call.argument));
+            pipeline.queue(command.arg(call.keys.len()).arg(call.keys).arg(call.arguments));
         }
         Some(pipeline)
     }

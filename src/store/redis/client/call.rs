@@ -20,7 +20,7 @@ pub struct Call<'a> {
     /// `Client::slot` of every key.
     pub slot: u16,
     pub keys: &'a [&'a [u8]],
-    pub argument: &'a [u8],
+    pub arguments: &'a [&'a [u8]],
 }
 
 /// Chooses the calls of one pipeline that carry their script's source in place of its hash.
@@ -60,7 +60,7 @@ mod tests {
     fn included<const N: usize>(calls: [(usize, u16); N], server_lacks_it: bool) -> [bool; N] {
         let scripts = [Script::new("return 'a'"), Script::new(String::from("return 'b'"))];
         let calls =
-            calls.map(|(script, slot)| Call { script: &scripts[script], slot, keys: &[], argument: b"" });
+            calls.map(|(script, slot)| Call { script: &scripts[script], slot, keys: &[], arguments: &[] });
         let mut sources = Sources::default();
         sources.keep_order_of(calls.iter().collect());
         calls.each_ref().map(|call| sources.include(call, server_lacks_it))

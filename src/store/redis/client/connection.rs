@@ -7,6 +7,7 @@ use rustix::event::PollFd;
 use rustls::ClientConnection as TlsSession;
 
 use super::busy_poll::BusyPoll;
+use super::call::Script;
 use super::reply;
 use super::socket::{self, Socket};
 use crate::time::{Micros, uptime};
@@ -25,6 +26,7 @@ pub struct Connection {
     taken: usize,
     scratch: Box<[u8]>,
     busy_poll: BusyPoll,
+    scripts: Vec<String>,
     /// When it was last known to work.
     pub idle_since: Micros,
 }
@@ -44,6 +46,7 @@ impl Connection {
             taken: 0,
             scratch: vec![0; BUFFER_BYTES].into(),
             busy_poll: BusyPoll::default(),
+            scripts: Vec::new(),
             idle_since: 0,
         };
         while connection.tls.as_ref().is_some_and(|tls| tls.is_handshaking()) {
@@ -55,6 +58,14 @@ impl Connection {
         }
         connection.end_exchange(uptime());
         Ok(connection)
+    }
+
+    /// True the first time. A script's first call then carries its source, in case the server lacks it, which
+    /// costs much less than a second round trip.
+    pub fn meet(&mut self, script: &Script) -> bool {
+        let is_new = !self.scripts.contains(&script.hash);
+        self.scripts.extend(is_new.then(|| script.hash.clone()));
+        is_new
     }
 
     pub fn queue(&mut self, command: &Cmd) {

@@ -42,7 +42,7 @@ impl Unit {
 
 #[derive(Clone, Debug)]
 pub struct Calendar {
-    pub(super) unit: Unit,
+    pub(crate) unit: Unit,
     zone: TimeZone,
     /// The day on which a month starts.
     from: i8,
@@ -58,7 +58,7 @@ impl Calendar {
         Self::new(unit, zone.trim(), from)
     }
 
-    pub(super) fn new(unit: Unit, zone: &str, from: i64) -> Result<Self> {
+    pub(crate) fn new(unit: Unit, zone: &str, from: i64) -> Result<Self> {
         if !(1..=31).contains(&from) {
             return Err(Error::Value(format!("a month starts on a day from 1 to 31, not {from}")));
         }
@@ -71,11 +71,11 @@ impl Calendar {
         Ok(Self { zone, from: from as i8, ..Self::utc(unit) })
     }
 
-    pub(super) fn utc(unit: Unit) -> Self {
+    pub(crate) fn utc(unit: Unit) -> Self {
         Self { unit, zone: TimeZone::UTC, from: 1, known: Cell::default() }
     }
 
-    pub(super) fn is_utc_day(&self) -> bool {
+    pub(crate) fn is_utc_day(&self) -> bool {
         self.unit == Unit::Day && self.zone_name().is_none()
     }
 

@@ -1,0 +1,29 @@
+-- Reads what the caller sent: one argument for each policy of the call. wire.rs packs them.
+local algorithms = ...
+
+-- Gives the policy in `bytes`, and the time in microseconds: `now` if an earlier policy has settled it, else
+-- a test's time, else the server's. A hit fits while usage is at most `room`, which is -1 if it never can.
+local function read_policy(bytes, now)
+  local test_time, letter, cost, room, count, period, capacity, offset = struct.unpack('<dc1ddddd', bytes)
+  if not now and test_time == 0 then
+    local time = redis.call('TIME')
+    now = time[1] * 1000000 + time[2]
+  end
+  now = now or test_time
+
+  local policy = {
+    algorithm = algorithms[letter], letter = letter,
+    cost = cost, room = room, count = count, period = period, capacity = capacity,
+  }
+  -- What only some calls have follows by name, as one number or as a list of four.
+  while offset <= #bytes do
+    local name, is_list, first, second, third, fourth
+    name, is_list, first, offset = struct.unpack('<sBd', bytes, offset)
+    if is_list == 1 then second, third, fourth, offset = struct.unpack('<ddd', bytes, offset) end
+    policy[name] = is_list == 1 and { first, second, third, fourth } or first
+  end
+  if policy.max_wait then policy.latest_turn = now + policy.max_wait end
+  return policy, now
+end
+
+return read_policy

@@ -1,0 +1,223 @@
+//! The bytes that go to the scripts and come from them. `lua/request.lua` reads the first, and
+//! `lua/counter.lua` makes the second. Numbers travel as doubles, which hold them all exactly.
+
+use smallvec::SmallVec;
+
+use super::script::{self, Driver};
+use crate::algorithm::{Algorithm, Counter, Entry, Log, Numbers, Reading, State};
+use crate::decision::{Hit, Op, Outcome, PermitOp, counters};
+use crate::limit::Policy;
+use crate::time::Micros;
+
+/// The first byte of a stored value, and of the two kinds of record that wrap one.
+const STORED: u8 = 1;
+const DID_NOT_FIT: u8 = 0;
+const FITTED: u8 = 2;
+
+/// What the scripts are asked: any store's operation, or one that only Redis needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Command {
+    Plain(Op),
+    /// A charge that may be given back, and until then earns other callers no penalty.
+    Tentative(Op),
+    /// An adjustment that ends a tentative charge.
+    Resolve,
+    /// A charge of up to `wanted` more than the cost, after raising a bucket to `margin`.
+    Lease {
+        wanted: i64,
+        margin: i64,
+    },
+}
+
+impl Command {
+    pub fn op(self) -> Op {
+        match self {
+            Self::Plain(op) | Self::Tentative(op) => op,
+            Self::Resolve => Op::Adjust,
+            Self::Lease { .. } => Op::CONSUME,
+        }
+    }
+
+    pub fn driver(self, hits: &[Hit]) -> &'static Driver {
+        match self {
+            Self::Lease { .. } => &script::LEASE,
+            _ if !self.op().is_charge() => &script::CHANGE,
+            _ if counters(hits).any(|(_, policy)| policy.penalty > 0) => &script::CONSUME_WITH_PENALTIES,
+            _ if matches!(hits, [hit] if hit.limit.policies().len() == 1) => &script::CONSUME,
+            _ => &script::CONSUME_ALL,
+        }
+    }
+}
+
+/// Arguments of scripts, end to end.
+pub struct Arguments {
+    bytes: Vec<u8>,
+    ends: SmallVec<[usize; 4]>,
+}
+
+impl Default for Arguments {
+    fn default() -> Self {
+        Self { bytes: Vec::with_capacity(256), ends: SmallVec::new() }
+    }
+}
+
+impl Arguments {
+    pub fn extend(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Ends one argument.
+    pub fn close(&mut self) {
+        self.ends.push(self.bytes.len());
+    }
+
+    pub fn list(&self) -> SmallVec<[&[u8]; 4]> {
+        let mut start = 0;
+        self.ends.iter().map(|&end| &self.bytes[std::mem::replace(&mut start, end)..end]).collect()
+    }
+
+    fn numbers<const N: usize>(&mut self, numbers: [i64; N]) {
+        self.extend(numbers.map(|number| (number as f64).to_le_bytes()).as_flattened());
+    }
+
+    fn option(&mut self, name: &str, number: i64) {
+        self.extend(name.as_bytes());
+        self.extend(&[0, false.into()]);
+        self.numbers([number]);
+    }
+
+    fn option_if(&mut self, is_set: bool, name: &str, number: i64) {
+        if is_set {
+            self.option(name, number);
+        }
+    }
+
+    fn list_option(&mut self, name: &str, numbers: [i64; 4]) {
+        self.extend(name.as_bytes());
+        self.extend(&[0, true.into()]);
+        self.numbers(numbers);
+    }
+
+    /// One argument for each policy of the hit. A `test_time` of zero leaves the time to the server.
+    pub fn push_policies(&mut self, command: Command, hit: &Hit, test_time: Micros, now: Micros) {
+        let op = command.op();
+        for (index, policy) in hit.limit.policies().iter().enumerate() {
+            let cost = op.cost_in_question(hit);
+            self.numbers([test_time]);
+            self.extend(&[policy.algorithm.letter() as u8]);
+            self.numbers([cost, policy.room(cost), policy.count, policy.period, policy.capacity]);
+            if let Some(calendar) = &policy.calendar {
+                self.list_option("calendar", calendar.boundaries(now));
+            }
+            match op {
+                Op::Consume { max_wait, penalizes } => {
+                    self.option_if(max_wait > 0 && policy.can_ever_fit(cost), "max_wait", max_wait);
+                    self.option_if(penalizes && policy.penalty > 0, "penalty", policy.penalty);
+                    self.option_if(policy.follows, "follows", 1);
+                }
+                _ if policy.follows => {}
+                Op::Peek => {}
+                Op::Adjust => self.option("amount", hit.cost),
+                Op::Block(span) => self.option("block_for", span),
+                Op::Reset => self.option("reset", 1),
+            }
+            if let Some(charge) = hit.charge.get(index) {
+                self.option("charged_at", charge.at);
+                let Numbers([first, second, third]) = charge.meter;
+                self.list_option("charge", [first, second, third, 0]);
+            }
+            match command {
+                Command::Plain(_) => {}
+                Command::Tentative(_) => self.option("tentative", 1),
+                Command::Resolve => self.option_if(!policy.follows, "resolve", 1),
+                Command::Lease { wanted, margin } => {
+                    self.option("wanted", wanted);
+                    self.option("margin", margin);
+                }
+            }
+            self.close();
+        }
+    }
+
+    pub fn push_permit(&mut self, op: PermitOp, id: i64, test_time: Micros) {
+        let (verb, max, ttl) = match op {
+            PermitOp::Acquire { max, ttl } => (b'a', max, ttl),
+            PermitOp::Renew { ttl } => (b'n', 0, ttl),
+            PermitOp::Release => (b'r', 0, 0),
+        };
+        self.extend(&[verb]);
+        self.numbers([test_time, max, ttl]);
+        self.extend(&id.to_le_bytes());
+        self.close();
+    }
+}
+
+/// The answer to a command.
+pub struct Reply {
+    pub outcome: Outcome,
+    /// The units that a lease took beyond the cost.
+    pub ahead: i64,
+}
+
+/// None if it is not what the command's script would send.
+pub fn reply(command: Command, hits: &[Hit], mut bytes: &[u8]) -> Option<Reply> {
+    let [ahead] = if let Command::Lease { .. } = command { numbers(&mut bytes)? } else { [0] };
+    let outcome = outcome(hits, &mut bytes)?;
+    bytes.is_empty().then_some(Reply { outcome, ahead })
+}
+
+/// Takes a record for each counter of the hits.
+pub fn outcome(hits: &[Hit], bytes: &mut &[u8]) -> Option<Outcome> {
+    let mut outcome = Outcome { admitted: true, ..Outcome::default() };
+    for (_, policy) in counters(hits) {
+        let (fitted, reading) = record(policy, bytes)?;
+        outcome.admitted &= fitted;
+        outcome.readings.push(reading);
+    }
+    Some(outcome)
+}
+
+/// A record is the value that a charge has just written, or else wraps the value with what the script found.
+fn record(policy: &Policy, bytes: &mut &[u8]) -> Option<(bool, Reading)> {
+    let (found, size) = match *bytes.first()? {
+        STORED => (None, if policy.algorithm == Algorithm::Sliding { 71 } else { 49 }),
+        DID_NOT_FIT | FITTED => {
+            (Some((*bytes.split_off_first()? == FITTED, numbers(bytes)?)), *bytes.split_off_first()?)
+        }
+        _ => return None,
+    };
+    let (state, mut oldest) = value(bytes.split_off(..size.into())?)?;
+    let (fitted, [now, usage, awaited]) = found.unwrap_or((true, [state.stamp, 0, 0]));
+    if awaited != 0 {
+        // This one entry stands for all of a sliding window's that were left in Redis.
+        oldest = Some(Entry { time: awaited, value: state.numbers.0[0] - usage });
+    }
+    let log = Log { live: 0..oldest.iter().len(), room: oldest.as_mut_slice() };
+    Some((fitted, Counter { state, log }.read(policy, now, 0)))
+}
+
+/// Reads the start of a stored value, as docs/stored-formats.md describes it, with a log's oldest entry.
+fn value(mut bytes: &[u8]) -> Option<(State, Option<Entry>)> {
+    if bytes.split_off_first().is_none() {
+        return Some((State::default(), None));
+    }
+    let [stamp, block, opened, first, second, _expires] = numbers(&mut bytes)?;
+    let (third, oldest) = match bytes.len() {
+        0 => (0, None),
+        8 => (numbers::<1>(&mut bytes)?[0], None),
+        22 => (0, Some(numbers(&mut &bytes[6..]).map(|[time, value]| Entry { time, value })?)),
+        _ => return None,
+    };
+    let state =
+        State { stamp, blocked_until: block.max(0), opened, numbers: Numbers([first, second, third]) };
+    (stamp | first | second | third >= 0).then_some((state, oldest))
+}
+
+fn numbers<const N: usize>(bytes: &mut &[u8]) -> Option<[i64; N]> {
+    let (doubles, _) = bytes.split_off(..8 * N)?.as_chunks();
+    let doubles: [f64; N] = std::array::from_fn(|index| f64::from_le_bytes(doubles[index]));
+    doubles
+        .iter()
+        .all(|number| number.abs() <= (1u64 << 53) as f64)
+        .then(|| doubles.map(|number| number as i64))
+}

@@ -7,7 +7,7 @@ endif
 
 OTHER_SERVERS := redis-server=6.2 redis-server=8.8 valkey-server=9.1
 
-.PHONY: build install uninstall package demo lint test test-rust test-php test-all test-servers test-newest-php test-slow bench
+.PHONY: build install uninstall package demo format lint test test-rust test-php test-all test-servers test-newest-php test-slow bench
 .NOTPARALLEL:
 
 build: packages-build
@@ -26,7 +26,12 @@ package: packages-package build
 demo: packages-demo build
 	@scripts/demo
 
+format: packages-test
+	cargo fmt -- src/algorithm/*.rs
+	phpcbf -q || [ $$? = 1 ]
+
 lint: packages-test
+	@# rustfmt does not find the files that a macro declares.
 	cargo fmt --check -- src/algorithm/*.rs
 	cargo clippy --locked --all-targets -- -D warnings
 	luacheck --quiet --no-color src benches

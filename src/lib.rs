@@ -1,21 +1,23 @@
 //! A rate limiter for PHP. `docs/architecture.md` is the map of this crate.
+//!
+//! Nothing is public, so the compiler reports whatever the extension does not use.
+#![cfg_attr(not(feature = "php"), allow(dead_code, unused_imports, reason = "only the tests use this build"))]
 
-pub mod algorithm;
-#[cfg_attr(not(feature = "php"), allow(dead_code))]
+mod algorithm;
 mod cache;
 mod calendar;
-pub mod decision;
-pub mod dsn;
-pub mod error;
-#[cfg_attr(not(feature = "php"), allow(dead_code))]
+mod decision;
+mod dsn;
+mod error;
 mod http;
-pub mod limit;
-pub mod limiter;
-#[cfg_attr(not(feature = "php"), allow(dead_code))]
+mod limit;
+mod limiter;
 mod log;
 #[cfg(feature = "php")]
 mod php;
-#[cfg_attr(not(feature = "php"), allow(dead_code))]
 mod process;
-pub mod store;
-pub mod time;
+mod store;
+#[cfg(test)]
+#[path = "../tests/rust/mod.rs"]
+mod tests;
+mod time;

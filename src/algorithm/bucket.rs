@@ -2,10 +2,12 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::meter::{Change, MAX_LIFETIME, Meter, State, divmod};
+use super::meter::{Change, Meter, State, divmod};
 use super::{Algorithm, Log, LogFull, Spec};
-use crate::time::Micros;
+use crate::time::{DAY, Micros};
 
+/// No counter is kept longer than this after its last write, whatever its debt.
+const MAX_LIFETIME: Micros = 3650 * DAY;
 const MAX_REFUNDED: i64 = 1 << 52;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]

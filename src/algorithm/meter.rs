@@ -4,12 +4,10 @@ use bytemuck::{Pod, Zeroable};
 
 use super::log::{Log, LogFull};
 use super::spec::Spec;
-use crate::time::{DAY, Micros};
+use crate::time::Micros;
 
 /// Usage saturates here, which keeps every sum exact in Lua's doubles.
 pub const MAX_USAGE: i64 = (1 << 48) - 1;
-/// No counter is kept longer than this after its last write, whatever its debt.
-pub const MAX_LIFETIME: Micros = 3650 * DAY;
 
 /// An algorithm's view of a counter at one time, `at`: a struct of up to three `i64`s, of which the first
 /// is the one that a charge adds to.

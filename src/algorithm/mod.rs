@@ -11,7 +11,7 @@ mod spec;
 
 pub use self::counter::Counter;
 pub use self::log::{Entry, Log, LogFull, in_order};
-pub use self::meter::{MAX_LIFETIME, MAX_USAGE, Numbers, State};
+pub use self::meter::{MAX_USAGE, Numbers, State};
 pub use self::reading::Reading;
 pub use self::spec::{MAX_COUNT, MAX_PERIOD, Spec};
 

@@ -56,10 +56,6 @@ impl Header {
         "RateLimit",
         "Retry-After",
     ];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize]
-    }
 }
 
 impl Decision {

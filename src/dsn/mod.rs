@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use self::location::{Dsn, Location};
 use self::options::Options;
-pub use self::servers::{Address, Secret, Servers, TlsFiles, Topology};
+pub use self::servers::{Address, Servers, TlsFiles, Topology};
 use crate::error::{Error, Result};
 use crate::time::{HOUR, MILLISECOND, MINUTE, Micros, SECOND};
 

@@ -1,7 +1,7 @@
+use crate::time::{DAY, HOUR, Micros};
 use jiff::Timestamp;
-use ratelimiter::time::{DAY, HOUR, Micros};
 
-use crate::support::{Servers, Time, consume, limit, peek};
+use super::support::{Servers, Time, consume, limit, peek};
 
 fn at(text: &str) -> Micros {
     text.parse::<Timestamp>().unwrap().as_microsecond()

@@ -1,13 +1,13 @@
 //! Runs `tests/cases.json` on each store.
 
-use ratelimiter::decision::Decision;
-use ratelimiter::decision::Hit;
-use ratelimiter::limit::Limit;
-use ratelimiter::limiter::Limiter;
-use ratelimiter::time::{Micros, from_seconds, to_seconds};
+use crate::decision::Decision;
+use crate::decision::Hit;
+use crate::limit::Limit;
+use crate::limiter::Limiter;
+use crate::time::{Micros, from_seconds, to_seconds};
 use serde_json::{Value, json};
 
-use crate::support::{START, Servers, Time, limit};
+use super::support::{START, Servers, Time, limit};
 
 #[test]
 fn every_case_passes_on_every_store() {

@@ -1,9 +1,9 @@
 //! Limits that change, and limits that meet on one counter.
 
-use ratelimiter::time::{DAY, MILLISECOND, SECOND};
+use crate::time::{DAY, MILLISECOND, SECOND};
 use redis::Commands;
 
-use crate::support::{START, Servers, Time, consume, limit};
+use super::support::{START, Servers, Time, consume, limit};
 
 #[test]
 fn a_denial_under_a_tightened_limit_keeps_the_usage_for_as_long_as_it_says() {

@@ -1,11 +1,11 @@
 //! What shared memory holds, and what it gives up when it is full.
 
-use ratelimiter::decision::Hit;
-use ratelimiter::limiter::Limiter;
-use ratelimiter::store::host::Event;
-use ratelimiter::time::{HOUR, MILLISECOND, MINUTE, SECOND};
+use crate::decision::Hit;
+use crate::limiter::Limiter;
+use crate::store::host::Event;
+use crate::time::{HOUR, MILLISECOND, MINUTE, SECOND};
 
-use crate::support::{START, Time, config, consume, limit, peek};
+use super::support::{START, Time, config, consume, limit, peek};
 
 fn table(size: &str) -> (Limiter, Time) {
     let time = Time::new();

@@ -1,7 +1,7 @@
+use crate::limit::Limit;
 use fastrand::Rng;
-use ratelimiter::limit::Limit;
 
-use crate::support::limit;
+use super::support::limit;
 
 const TYPED: &[(&str, &str)] = &[
     ("100/minute", "100/minute"),

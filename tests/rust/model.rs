@@ -1,8 +1,8 @@
 //! A naive, exact model of one counter. It keeps every hit, holds a bucket's level as a fraction, and
 //! finds waits by searching through time, so it shares no formula with the stores.
 
-use ratelimiter::limit::{Algorithm, MAX_PERIOD, Spec};
-use ratelimiter::time::{Micros, NEVER};
+use crate::limit::{Algorithm, MAX_PERIOD, Spec};
+use crate::time::{DAY, Micros, NEVER};
 
 #[derive(Clone)]
 pub struct Model {
@@ -148,7 +148,7 @@ impl Model {
 
 /// How long until something that then stays true is true, up to ten years.
 fn first(now: Micros, holds: impl Fn(Micros) -> bool) -> Micros {
-    let (mut low, mut high) = (0, ratelimiter::algorithm::MAX_LIFETIME);
+    let (mut low, mut high) = (0, 3650 * DAY);
     while low < high {
         let middle = (low + high) / 2;
         if holds(now + middle) { high = middle } else { low = middle + 1 }

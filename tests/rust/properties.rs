@@ -1,14 +1,14 @@
 //! Seeded random traces: the stores against the naive model, and against each other.
 
+use crate::decision::Hit;
+use crate::decision::{Decision, Verdict};
+use crate::limit::{Limit, MAX_COUNT};
+use crate::limiter::Limiter;
+use crate::time::{DAY, MILLISECOND, MINUTE, Micros, NEVER, SECOND};
 use fastrand::Rng;
-use ratelimiter::decision::Hit;
-use ratelimiter::decision::{Decision, Verdict};
-use ratelimiter::limit::{Limit, MAX_COUNT};
-use ratelimiter::limiter::Limiter;
-use ratelimiter::time::{DAY, MILLISECOND, MINUTE, Micros, NEVER, SECOND};
 
-use crate::model::Model;
-use crate::support::{START, Servers, Time, consume, limit};
+use super::model::Model;
+use super::support::{START, Servers, Time, consume, limit};
 
 const KINDS: [&str; 6] = ["sliding", "fixed", "unaligned", "approximate", "burst", "queue"];
 
@@ -48,7 +48,7 @@ impl Trace {
         }
     }
 
-    fn each<T>(&mut self, what: String, call: impl Fn(&Limiter) -> ratelimiter::error::Result<T>) -> Vec<T> {
+    fn each<T>(&mut self, what: String, call: impl Fn(&Limiter) -> crate::error::Result<T>) -> Vec<T> {
         self.story += &format!("\n{what}");
         self.stores.iter().map(|(_, limiter)| call(limiter).unwrap()).collect()
     }
@@ -60,11 +60,7 @@ impl Trace {
         decisions[0].verdict
     }
 
-    fn ask(
-        &mut self,
-        what: String,
-        call: impl Fn(&Limiter) -> ratelimiter::error::Result<Decision>,
-    ) -> Verdict {
+    fn ask(&mut self, what: String, call: impl Fn(&Limiter) -> crate::error::Result<Decision>) -> Verdict {
         let decisions = self.each(what, call);
         self.agreed(&decisions)
     }

@@ -1,11 +1,11 @@
 //! A refund gives back the caller's own charge, and never another's.
 
+use crate::decision::Hit;
+use crate::time::{HOUR, MILLISECOND, Micros, SECOND};
 use fastrand::Rng;
-use ratelimiter::decision::Hit;
-use ratelimiter::time::{HOUR, MILLISECOND, Micros, SECOND};
 
-use crate::model::Model;
-use crate::support::{Servers, Time, charge, consume, limit, peek};
+use super::model::Model;
+use super::support::{Servers, Time, charge, consume, limit, peek};
 
 #[test]
 fn a_refund_after_a_reset_credits_no_later_hit() {

@@ -1,13 +1,13 @@
 //! The deny cache, leases and the fallback, on simulated hosts that share one Redis and one clock.
 
+use crate::decision::Hit;
+use crate::limit::Limit;
+use crate::limiter::Limiter;
+use crate::time::{HOUR, MILLISECOND, Micros, SECOND};
 use fastrand::Rng;
-use ratelimiter::decision::Hit;
-use ratelimiter::limit::Limit;
-use ratelimiter::limiter::Limiter;
-use ratelimiter::time::{HOUR, MILLISECOND, Micros, SECOND};
 
-use crate::model::Model;
-use crate::support::{START, Servers, Time, charge, consume, limit};
+use super::model::Model;
+use super::support::{START, Servers, Time, charge, consume, limit};
 
 fn hosts(servers: &Servers, time: &Time, count: usize, options: &[(&str, &str)]) -> Vec<Limiter> {
     let host = |index: usize| {

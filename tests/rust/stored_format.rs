@@ -5,12 +5,12 @@ use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use crate::limiter::Limiter;
+use crate::time::{HOUR, MINUTE, SECOND};
 use flate2::read::GzDecoder;
-use ratelimiter::limiter::Limiter;
-use ratelimiter::time::{HOUR, MINUTE, SECOND};
 use redis::Commands;
 
-use crate::support::{START, Servers, Time, consume, limit, peek};
+use super::support::{START, Servers, Time, consume, limit, peek};
 
 /// Each limit had a hit of cost 2 at each of the first 30 seconds. A minute in, it has this much left.
 const SAMPLES: [(&str, i64); 8] = [
@@ -97,8 +97,7 @@ fn a_value_of_another_format_is_refused_and_left_alone() {
     let [.., (_, limiter)] = servers.each_store("", &time);
     for value in [&b"7"[..], &[2; 60]] {
         let () = servers.connection().set("{k}:s:1m", value).unwrap();
-        let error =
-            limiter.adjust(ratelimiter::decision::Hit::new(b"k", &limit("1/minute"), 1)).err().unwrap();
+        let error = limiter.adjust(crate::decision::Hit::new(b"k", &limit("1/minute"), 1)).err().unwrap();
         assert!(error.to_string().contains("format 1"), "{error}");
         assert_eq!(servers.connection().get::<_, Vec<u8>>("{k}:s:1m").unwrap(), value);
     }

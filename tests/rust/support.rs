@@ -3,12 +3,12 @@ use std::process::{Child, Command, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use ratelimiter::decision::Hit;
-use ratelimiter::decision::{Decision, Verdict};
-use ratelimiter::dsn::Config;
-use ratelimiter::limit::Limit;
-use ratelimiter::limiter::Limiter;
-use ratelimiter::time::{Clock, Micros, SECOND};
+use crate::decision::Hit;
+use crate::decision::{Decision, Verdict};
+use crate::dsn::Config;
+use crate::limit::Limit;
+use crate::limiter::Limiter;
+use crate::time::{Clock, Micros, SECOND};
 use tempfile::TempDir;
 
 /// 2055-01-01, whose calendar is that of 2027. Redis expires keys by the real clock, so injected time

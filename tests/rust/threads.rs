@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::thread;
 
-use ratelimiter::decision::Hit;
-use ratelimiter::dsn::Config;
-use ratelimiter::limiter::Limiter;
-use ratelimiter::time::{Clock, MINUTE};
+use crate::decision::Hit;
+use crate::dsn::Config;
+use crate::limiter::Limiter;
+use crate::time::{Clock, MINUTE};
 
-use crate::support::{Servers, limit, peek};
+use super::support::{Servers, limit, peek};
 
 fn race(config: &Config, work: impl Fn(&Limiter, usize) -> usize + Sync) -> usize {
     thread::scope(|scope| {

@@ -1,12 +1,12 @@
 use std::cell::Cell;
 
-use ratelimiter::decision::Hit;
-use ratelimiter::decision::Verdict;
-use ratelimiter::limit::Limit;
-use ratelimiter::limiter::Limiter;
-use ratelimiter::time::{HOUR, MILLISECOND, Micros, SECOND};
+use crate::decision::Hit;
+use crate::decision::Verdict;
+use crate::limit::Limit;
+use crate::limiter::Limiter;
+use crate::time::{HOUR, MILLISECOND, Micros, SECOND};
 
-use crate::support::{Servers, Time, consume, limit};
+use super::support::{Servers, Time, consume, limit};
 
 /// Waits on the injected clock, running `meanwhile` in the first sleep. Returns how long it slept.
 fn wait(

@@ -3,7 +3,7 @@
 mod breaker;
 mod stats;
 
-pub use self::breaker::{Breaker, BreakerState, Breakers};
+pub use self::breaker::{BreakerState, Breakers};
 pub use self::stats::{Event, LATENCY_BOUNDS, Stats, Totals};
 use crate::time::Micros;
 

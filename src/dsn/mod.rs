@@ -47,8 +47,8 @@ pub struct Config {
     pub on_failure: OnFailure,
     pub deny_cache: Micros,
     pub lease: Micros,
-    /// Bytes of shared memory.
-    pub size: usize,
+    /// The most bytes that shared memory may grow to, if given.
+    pub size: Option<usize>,
     /// Absolute.
     pub shm_dir: PathBuf,
 }

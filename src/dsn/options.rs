@@ -110,18 +110,17 @@ impl<'a> Options<'a> {
         }
     }
 
-    pub fn size(&self) -> Result<usize> {
-        let bytes = self.text("size").map_or(Some(32.0 * MEBIBYTE), |text| {
-            quantity(&text, |unit| match unit {
-                "" | "b" => Some(1.0),
-                "k" | "kb" | "kib" => Some(1024.0),
-                "m" | "mb" | "mib" => Some(MEBIBYTE),
-                "g" | "gb" | "gib" => Some(1024.0 * MEBIBYTE),
-                _ => None,
-            })
+    pub fn size(&self) -> Result<Option<usize>> {
+        let Some(text) = self.text("size") else { return Ok(None) };
+        let bytes = quantity(&text, |unit| match unit {
+            "" | "b" => Some(1.0),
+            "k" | "kb" | "kib" => Some(1024.0),
+            "m" | "mb" | "mib" => Some(MEBIBYTE),
+            "g" | "gb" | "gib" => Some(1024.0 * MEBIBYTE),
+            _ => None,
         });
         match bytes {
-            Some(bytes) if (MEBIBYTE..=16_384.0 * MEBIBYTE).contains(&bytes) => Ok(bytes as usize),
+            Some(bytes) if (MEBIBYTE..=16_384.0 * MEBIBYTE).contains(&bytes) => Ok(Some(bytes as usize)),
             _ => invalid(
                 "The option \"size\" must be from 1M to 16G, written like 32M or as a number of bytes",
             ),

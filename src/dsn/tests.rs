@@ -35,7 +35,7 @@ fn defaults() {
         on_failure: OnFailure::Local,
         deny_cache: 100_000,
         lease: 0,
-        size: 32 << 20,
+        size: None,
         shm_dir: "/dev/shm".into(),
     };
     assert_eq!(parse("memory://", &[]), Ok(expected));
@@ -87,7 +87,7 @@ fn options_as_typed() {
         assert_eq!(parse("shm://a?timeout=9", &[("timeout", text)]).unwrap().timeout, 500_000, "{text}");
     }
     for text in ["64M", "64mb", "64 MiB", "67108864", "65536K", "0.0625G"] {
-        assert_eq!(parse("shm://a", &[("size", text)]).unwrap().size, 64 << 20, "{text}");
+        assert_eq!(parse("shm://a", &[("size", text)]).unwrap().size, Some(64 << 20), "{text}");
     }
     let config =
         parse("redis://h?on_failure=Deny&deny_cache=0&lease=50ms&prefix=&", &[("lease", "")]).unwrap();

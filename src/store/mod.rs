@@ -18,10 +18,11 @@ use crate::limit;
 
 /// The store, and the host's memory that it is in or that stands beside it. Does no I/O.
 pub fn open(config: &Config) -> (Rc<dyn Store>, Rc<Memory>) {
-    let shared = |location| Memory::shared(location, config.size, config.timeout);
+    let size = config.size.unwrap_or(32 << 20);
+    let shared = |location| Memory::shared(location, size, config.timeout);
     let named = |name: String| shared(Location::Named(config.shm_dir.clone(), name));
     match &config.target {
-        Target::Memory => (Rc::new(LocalStore), Memory::private(config.size, config.timeout)),
+        Target::Memory => (Rc::new(LocalStore), Memory::private(size, config.timeout)),
         Target::Shared(PathOrName::Name(name)) => (Rc::new(LocalStore), named(name.clone())),
         Target::Shared(PathOrName::Path(path)) => (Rc::new(LocalStore), shared(Location::At(path.clone()))),
         Target::Redis(servers) => {

@@ -3,7 +3,8 @@
 //! When the logs no longer fit, none is dropped. The longest are thinned: hits that are close in time
 //! join the latest of them, so they count a little longer and no key is admitted more.
 
-use super::slot::{Move, Slot, Span};
+use super::rank::Mark;
+use super::slot::{Id, Move, Slot, Span};
 use super::stripe::{Full, MOVING, Stripe};
 use crate::algorithm::{Entry, in_order};
 use crate::time::Micros;
@@ -29,6 +30,32 @@ impl Stripe<'_> {
         self.journal.top = (start + size) as u64;
         slot.span = Span { start: start as u32, len: len as u16, spare: (size - len) as u16 };
         self.save(Some(place), &slot, self.mark(place), now)
+    }
+
+    /// Gives the id's log `spare` free entries. A slot that is absent is saved blank, with `mark`.
+    pub fn reserve(&mut self, id: Id, spare: usize, mark: Mark, now: Micros) -> Result<(), Full> {
+        let span = self.load(id, now).1.span;
+        let size = usize::from(span.len) + spare;
+        if spare == 0 || span.size() >= size {
+            return Ok(());
+        }
+        let size = u16::try_from(size + size / 4).ok().filter(|&size| size < 1 << 15).ok_or(Full)?;
+        let start = self.take(size.into(), now)?;
+        let (place, mut slot) = self.load(id, now);
+        let (from, len) = (slot.span.start as usize, slot.span.len);
+        self.arena.copy_within(from..from + usize::from(len), start);
+        slot.span = Span { start: start as u32, len, spare: size - len };
+        let mark = place.map(|place| self.mark(place)).filter(|mark| mark.is_live(now)).unwrap_or(mark);
+        self.save(place, &slot, mark, now)
+    }
+
+    /// The start of that many free entries. Any log may have moved.
+    pub fn take(&mut self, size: usize, now: Micros) -> Result<usize, Full> {
+        if self.journal.top as usize + size > self.arena.len() {
+            self.pack(size, now)?;
+        }
+        self.journal.top += size as u64;
+        Ok(self.journal.top as usize - size)
     }
 
     /// Leaves `needed` entries free, and enough more that the next packing is far off.

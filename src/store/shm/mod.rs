@@ -6,10 +6,14 @@ pub mod counters;
 mod file;
 mod lock;
 mod memory;
+#[allow(dead_code)]
+pub mod mirror;
 mod namespace;
 pub mod notes;
 pub mod permits;
 mod rank;
+#[allow(dead_code)]
+pub mod records;
 mod segment;
 mod slot;
 mod stripe;

@@ -25,6 +25,9 @@ struct Header {
     last_warning: AtomicI64,
     /// For each kind of note, when the last one expires.
     horizons: [AtomicI64; 3],
+    shelved: [AtomicI64; 2],
+    clock_skew: AtomicI64,
+    paying_until: AtomicI64,
 }
 
 /// The parts of fixed size. After them come the notes, and then the counters.
@@ -154,6 +157,25 @@ impl Segment {
     #[inline]
     pub fn horizon(&self, kind: usize) -> &AtomicI64 {
         &self.front().header.horizons[kind]
+    }
+
+    #[inline]
+    pub(super) fn shelved(&self, shelf: usize) -> &AtomicI64 {
+        &self.front().header.shelved[shelf]
+    }
+
+    /// How far Redis's clock is from this host's.
+    #[allow(dead_code)]
+    #[inline]
+    pub fn clock_skew(&self) -> &AtomicI64 {
+        &self.front().header.clock_skew
+    }
+
+    /// Until when one worker has the task of paying an outage's hits into Redis.
+    #[allow(dead_code)]
+    #[inline]
+    pub fn paying_until(&self) -> &AtomicI64 {
+        &self.front().header.paying_until
     }
 
     pub fn last_warning(&self) -> &AtomicI64 {

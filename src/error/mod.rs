@@ -1,5 +1,6 @@
 //! What can go wrong, sorted by what the caller should do about it.
 
+pub mod hint;
 mod memory;
 mod redis;
 

@@ -6,13 +6,15 @@ use super::text::check_span;
 use super::units;
 use crate::algorithm::{Algorithm, Spec};
 use crate::calendar::{Calendar, Unit};
-use crate::error::{Error, Result, nearest, quoted};
+use crate::error::hint::hint;
+use crate::error::{Error, Result, quoted};
 use crate::time::{DAY, Micros, WEEK};
 
 const MAX_TEXT_BYTES: usize = 8192;
 const KEYWORDS: [&str; 10] =
     ["sliding", "fixed", "unaligned", "bucket", "burst", "queue", "approximate", "from", "penalty", "as"];
 
+const NOT_WHO: &str = "a limit has one period, and does not say who is counted; the key does that";
 const NOUNS: [&str; 12] = [
     "req", "reqs", "request", "requests", "hit", "hits", "call", "calls", "attempt", "attempts", "tries",
     "tokens",
@@ -30,7 +32,8 @@ pub fn specs(text: &[u8]) -> Result<Vec<Spec>> {
     let ends_limit = |&(at, mark): &(usize, &str)| {
         mark != "," || !text[at + 1..].trim_start().starts_with(char::is_alphabetic)
     };
-    let ends = text.match_indices([',', ';', '\n']).filter(ends_limit).map(|(at, _)| at).chain([text.len()]);
+    let ends =
+        text.match_indices([',', ';', '|', '\n']).filter(ends_limit).map(|(at, _)| at).chain([text.len()]);
     let mut start = 0;
     let parts = ends.map(|end| Reader { rest: &text[std::mem::replace(&mut start, end + 1)..end] });
     parts.filter(|part| !part.is_done()).map(Reader::spec).collect()
@@ -49,14 +52,7 @@ fn ambiguous_point(digits: &str) -> String {
 }
 
 fn unknown<'a, T>(what: &str, word: &str, known: impl Iterator<Item = &'a str> + Clone) -> Result<T> {
-    let guess = nearest(&word.to_lowercase(), known.clone());
-    let is_near = word.len() < 32 && strsim::osa_distance(&word.to_lowercase(), guess) <= 1 + guess.len() / 6;
-    let hint = if is_near {
-        format!("did you mean \"{guess}\"?")
-    } else {
-        format!("expected one of {}", known.collect::<Vec<_>>().join(", "))
-    };
-    refuse(format!("unknown {what} {}; {hint}", quoted(word)))
+    refuse(format!("unknown {what} {}; {}", quoted(word), hint(word, known)))
 }
 
 /// A digit, the mark, and exactly three digits.
@@ -80,6 +76,7 @@ struct Modifiers<'a> {
     zone: Option<&'a str>,
     penalty: Option<Micros>,
     name: Option<&'a str>,
+    nodelay: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -89,8 +86,9 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn spec(mut self) -> Result<Spec> {
+        let says_rate = self.skip_word(&["rate"]);
         let count = self.whole_number("a count, as in 100/minute")?;
-        let is_nginx = self.skip_word(&["r"]);
+        let counts_in_r = self.skip_word(&["r"]);
         self.skip_word(&NOUNS);
         if self.is_done() {
             return refuse(format!(
@@ -103,13 +101,15 @@ impl<'a> Reader<'a> {
             ));
         }
         let period = self.period()?;
-        let spec = self.modifiers()?.apply(count, period)?;
-        if is_nginx && spec.algorithm == Algorithm::Bucket {
-            return refuse(
-                "nginx's burst is a queue: write \"10/second queue 5\", or for a token bucket \"10/second burst 5\"",
-            );
+        let mut modifiers = self.modifiers()?;
+        if counts_in_r
+            && (says_rate || modifiers.algorithm.is_some_and(|(_, word)| word.eq_ignore_ascii_case("burst")))
+        {
+            modifiers.read_as_nginx();
+        } else if modifiers.nodelay {
+            return refuse("\"nodelay\" belongs to nginx's form, as in rate=10r/s burst=5 nodelay");
         }
-        Ok(spec)
+        modifiers.apply(count, period)
     }
 
     fn period(&mut self) -> Result<Period> {
@@ -163,6 +163,14 @@ impl<'a> Reader<'a> {
                     self.skip_word(&["st", "nd", "rd", "th"]);
                 }
                 "penalty" => set_once(&mut found.penalty, self.penalty()?, "penalty")?,
+                "nodelay" => found.nodelay = true,
+                "delay" => {
+                    return refuse(
+                        "nginx's two stages have no equal; use \"burst\" alone, or with \"nodelay\"",
+                    );
+                }
+                "and" | "or" => return refuse("put \";\" between limits, all of which a hit must fit"),
+                "per" | "by" => return refuse(NOT_WHO),
                 "as" => set_once(&mut found.name, self.take(|next| !is_blank(next)), "as")?,
                 _ => {
                     *self = before;
@@ -182,13 +190,17 @@ impl<'a> Reader<'a> {
 
     fn zone(&mut self) -> Result<&'a str> {
         let word = self.take(|next| !is_blank(next));
-        if word.starts_with(|first: char| first.is_ascii_digit()) {
+        if word.starts_with('/') {
+            return refuse(NOT_WHO);
+        }
+        let is_joiner = |character| matches!(character, '+' | '&');
+        if word.starts_with(|first: char| first.is_ascii_digit() || is_joiner(first)) {
             return refuse(format!(
                 "unexpected {}; put \";\" between limits, and one unit in a time",
                 quoted(word)
             ));
         }
-        if word.contains('/') || TimeZone::get(word).is_ok() {
+        if word.starts_with(char::is_alphabetic) && word.contains('/') || TimeZone::get(word).is_ok() {
             return Ok(word);
         }
         unknown("word or time zone", word, KEYWORDS.into_iter())
@@ -263,6 +275,16 @@ impl<'a> Modifiers<'a> {
             }
         }
         Ok(())
+    }
+
+    /// nginx spaces requests evenly, and its `burst` is how many may wait. With `nodelay` they go at once,
+    /// after the one whose turn it is.
+    fn read_as_nginx(&mut self) {
+        if matches!(self.algorithm, None | Some((Algorithm::Bucket, _))) {
+            let algorithm = if self.nodelay { Algorithm::Bucket } else { Algorithm::Queue };
+            self.algorithm = Some((algorithm, "burst"));
+            self.size = Some(self.size.unwrap_or(0).saturating_add(self.nodelay.into()));
+        }
     }
 
     fn apply(self, count: i64, period: Period) -> Result<Spec> {

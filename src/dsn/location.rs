@@ -7,15 +7,17 @@ use std::path::PathBuf;
 
 use percent_encoding::percent_decode;
 
+use super::foreign::Setting;
 use super::options::{is_known, is_word};
 use super::{Address, PathOrName, Topology, invalid};
-use crate::error::{Result, nearest};
+use crate::error::Result;
+use crate::error::hint::hint;
 
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_NAME_BYTES: usize = 100;
 const MAX_HOST_BYTES: usize = 253;
 const MAX_SOCKET_PATH_BYTES: usize = 107;
-const REDIS_PORT: u16 = 6379;
+pub const REDIS_PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
 const SCHEMES: [&str; 11] = [
     "shm",
@@ -47,6 +49,7 @@ pub struct RedisUrl<'a> {
     /// What stands before the `@`, still encoded.
     pub credentials: &'a [u8],
     pub topology: Topology,
+    /// Empty if the query is to name them.
     pub addresses: Vec<Address>,
     pub database: u32,
 }
@@ -70,7 +73,10 @@ impl<'a> Dsn<'a> {
             return invalid(format!("The DSN is longer than {MAX_BYTES} bytes"));
         }
         let (scheme, rest) = split(dsn, b':');
-        let Some(rest) = rest.strip_prefix(b"//") else {
+        let (place, _) = split(rest, b'?');
+        // Symfony and Predis leave the slashes out where no host follows.
+        let has_no_host = place.starts_with(b"/") || place.ends_with(b"@") || rest.starts_with(b"?");
+        let Some(rest) = rest.strip_prefix(b"//").or(has_no_host.then_some(rest)) else {
             return invalid(format!("The DSN must start with a scheme, {EXAMPLES}"));
         };
         let scheme = String::from_utf8_lossy(scheme).to_ascii_lowercase();
@@ -81,20 +87,18 @@ impl<'a> Dsn<'a> {
                 return invalid("memory:// takes no name: it is private to its object. shm://name is shared");
             }
             "shm" => return Ok(Self { location: Location::Shared(shared(place)?), query }),
-            "unix" => (false, Form::Socket),
-            "redis" => (false, Form::Single),
-            "rediss" => (true, Form::Single),
+            "unix" | "redis+unix" | "redis+socket" => (false, Form::Socket),
+            "redis" | "tcp" => (false, Form::Single),
+            "rediss" | "tls" | "ssl" | "redis+tls" | "redis+ssl" => (true, Form::Single),
             "redis+sentinel" => (false, Form::Sentinel),
             "rediss+sentinel" => (true, Form::Sentinel),
             "redis+cluster" => (false, Form::Cluster),
             "rediss+cluster" => (true, Form::Cluster),
-            other => {
-                let meant = match other {
-                    "tcp" => "redis",
-                    "tls" | "ssl" => "rediss",
-                    _ => nearest(&scheme, SCHEMES),
-                };
-                return invalid(format!("The DSN's scheme is unknown; did you mean {meant}://?"));
+            _ => {
+                return invalid(format!(
+                    "The DSN's scheme is unknown; {}",
+                    hint(&scheme, SCHEMES.into_iter())
+                ));
             }
         };
         let (place, query) = split_query(rest, |place| RedisUrl::parse(place, tls, form).is_ok())?;
@@ -110,8 +114,8 @@ fn split_query(text: &[u8], is_location: impl Fn(&[u8]) -> bool) -> Result<(&[u8
         if mark >= last_at || text.starts_with(b"/") {
             return Ok((place, query));
         }
-        let (name, _) = split(query, b'=');
-        if is_known(name) {
+        let (name, _) = split(split(query, b'&').0, b'=');
+        if is_known(name) || Setting::parse(name, b"").is_some() && is_location(place) {
             return Ok((place, query));
         }
         if is_word(name) && is_location(place) {
@@ -137,7 +141,17 @@ impl<'a> RedisUrl<'a> {
         };
         let mut url = Self { tls, credentials, topology: Topology::Single, addresses: vec![], database: 0 };
         if form == Form::Socket {
-            url.addresses.push(socket(place)?);
+            url.addresses.push(socket(&decode(place))?);
+            return Ok(url);
+        }
+
+        if form == Form::Single && place.starts_with(b"/") {
+            // Symfony's way to name a socket, with the database as the last part of its path.
+            let last = place.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+            let has_database = last.iter().all(u8::is_ascii_digit);
+            let path = if has_database { &place[..place.len() - last.len() - 1] } else { place };
+            url.addresses.extend((!path.is_empty()).then(|| socket(&decode(path))).transpose()?);
+            url.database = if has_database && !last.is_empty() { database(last)? } else { 0 };
             return Ok(url);
         }
 
@@ -147,19 +161,13 @@ impl<'a> RedisUrl<'a> {
         {
             url.addresses.push(address(host, default_port)?);
         }
-        match (form, url.addresses.len()) {
-            (_, 0) => return invalid("The DSN names no host; for a socket write unix:///path/to/redis.sock"),
-            (Form::Single, 2..) => {
-                return invalid(
-                    "The DSN names several hosts, which needs redis+sentinel:// or redis+cluster://",
-                );
-            }
-            (Form::Sentinel, _) => {
+        match form {
+            Form::Sentinel => {
                 let master;
                 (master, path) = split(path, b'/');
-                url.topology = Topology::Sentinel { master: master_name(master)? };
+                url.topology = Topology::Sentinel { master: master_name(decode(master))? };
             }
-            (Form::Cluster, _) => url.topology = Topology::Cluster,
+            Form::Cluster => url.topology = Topology::Cluster,
             _ => {}
         }
         let path = path.strip_suffix(b"/").unwrap_or(path);
@@ -170,7 +178,7 @@ impl<'a> RedisUrl<'a> {
     }
 }
 
-fn address(text: &[u8], default_port: u16) -> Result<Address> {
+pub fn address(text: &[u8], default_port: u16) -> Result<Address> {
     let text = String::from_utf8_lossy(text).to_ascii_lowercase();
     if text.parse::<Ipv6Addr>().is_ok() {
         return invalid("An IPv6 address in a DSN needs brackets, as in redis://[::1]:6379");
@@ -192,8 +200,8 @@ fn address(text: &[u8], default_port: u16) -> Result<Address> {
     }
 }
 
-fn socket(text: &[u8]) -> Result<Address> {
-    let path = path(&decode(text), "The DSN's socket path")?;
+pub fn socket(name: &[u8]) -> Result<Address> {
+    let path = path(name, "The DSN's socket path")?;
     if !path.is_absolute() {
         return invalid("The DSN's socket path must be absolute, as in unix:///run/redis.sock");
     }
@@ -203,8 +211,8 @@ fn socket(text: &[u8]) -> Result<Address> {
     Ok(Address::Unix(path))
 }
 
-fn master_name(text: &[u8]) -> Result<String> {
-    match String::from_utf8(decode(text)) {
+pub fn master_name(name: Vec<u8>) -> Result<String> {
+    match String::from_utf8(name) {
         Ok(name) if !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(name),
         _ => invalid("A Sentinel DSN needs the master's name, as in redis+sentinel://host:26379/mymaster"),
     }

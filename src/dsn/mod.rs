@@ -2,6 +2,7 @@
 //!
 //! Any part of a malformed DSN may be a piece of a password, so messages name the part and never quote it.
 
+mod foreign;
 mod location;
 mod options;
 mod servers;
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 
 use self::location::{Dsn, Location};
 use self::options::Options;
-pub use self::servers::{Address, Servers, TlsFiles, Topology};
+pub use self::servers::{Address, Login, Servers, Tls, Topology, Verify};
 use crate::error::{Error, Result};
 use crate::time::{HOUR, MILLISECOND, MINUTE, Micros, SECOND};
 
@@ -57,8 +58,11 @@ impl Config {
     /// Does no I/O. `options` win over the DSN. Options for another kind of store are accepted, so that a
     /// program changes store by its DSN alone.
     pub fn parse(dsn: &[u8], options: &[(&[u8], &[u8])]) -> Result<Config> {
-        let Dsn { location, query } = Dsn::parse(dsn)?;
-        let options = Options::parse(query, options)?;
+        let Dsn { mut location, query } = Dsn::parse(dsn)?;
+        let mut options = Options::parse(query, options)?;
+        if let Location::Redis(url) = &mut location {
+            foreign::translate(url, &mut options)?;
+        }
         let timeouts = MILLISECOND..=MINUTE;
         let timeout = options.time("timeout", timeouts.clone())?.unwrap_or(250 * MILLISECOND);
         let connect_timeout = options.time("connect_timeout", timeouts)?.unwrap_or(SECOND);

@@ -4,12 +4,14 @@ use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
+use super::foreign::{self, Setting};
 use super::location::{decode, path, split};
-use super::{OnFailure, invalid};
-use crate::error::{Result, nearest, quoted};
+use super::{OnFailure, Verify, invalid};
+use crate::error::hint::{hint, likely};
+use crate::error::{Result, quoted};
 use crate::time::{Micros, from_seconds, to_seconds};
 
-const NAMES: [&str; 16] = [
+const NAMES: [&str; 19] = [
     "prefix",
     "timeout",
     "connect_timeout",
@@ -22,23 +24,35 @@ const NAMES: [&str; 16] = [
     "db",
     "username",
     "password",
+    "sentinel_username",
     "sentinel_password",
     "tls_ca",
     "tls_cert",
     "tls_key",
+    "tls_name",
+    "tls_verify",
 ];
 const MAX_PREFIX_BYTES: usize = 256;
 const MEBIBYTE: f64 = (1 << 20) as f64;
 
-/// Later ones win.
-pub struct Options<'a>(Vec<(&'a [u8], Cow<'a, [u8]>)>);
+pub struct Options<'a> {
+    /// Later ones win.
+    own: Vec<(&'a [u8], Cow<'a, [u8]>)>,
+    /// Those of the query that are in another client's words.
+    pub foreign: Vec<Setting>,
+}
 
 impl<'a> Options<'a> {
     pub fn parse(query: &'a [u8], given: &[(&'a [u8], &'a [u8])]) -> Result<Self> {
-        let mut options = Self(Vec::new());
+        let mut options = Self { own: Vec::new(), foreign: Vec::new() };
         let mut after_password = false;
         for pair in query.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()) {
             let (name, value) = split(pair, b'=');
+            if let Some(setting) = Setting::parse(name, value) {
+                after_password |= setting.is_password();
+                options.foreign.push(setting);
+                continue;
+            }
             if after_password && !is_known(name) {
                 return invalid(
                     "The DSN has an unknown option after a password. If that is a part of the password, \
@@ -48,8 +62,14 @@ impl<'a> Options<'a> {
             if !is_word(name) || name.len() == pair.len() {
                 return invalid("The DSN's options must have the form ?name=value&name=value");
             }
+            if !is_known(name) {
+                return unknown(name, likely(&String::from_utf8_lossy(name), names_in_query()));
+            }
             after_password |= name.ends_with(b"password");
-            options.add(name, decode(value).into())?;
+            // To phpredis, this asks for its default.
+            if !matches!(pair, b"timeout=0" | b"timeout=0.0") {
+                options.add(name, decode(value).into())?;
+            }
         }
         for &(name, value) in given {
             options.add(name, value.into())?;
@@ -57,17 +77,23 @@ impl<'a> Options<'a> {
         Ok(options)
     }
 
+    /// Counts only if the option has no value yet.
+    pub fn default(&mut self, name: &'static str, value: &[u8]) {
+        if !value.is_empty() {
+            self.own.insert(0, (name.as_bytes(), value.to_vec().into()));
+        }
+    }
+
     fn add(&mut self, name: &'a [u8], value: Cow<'a, [u8]>) -> Result<()> {
         if !is_known(name) {
-            let meant = match String::from_utf8_lossy(name).to_ascii_lowercase().as_str() {
-                "auth" => "password",
-                "database" | "dbindex" => "db",
-                "read_timeout" | "read_write_timeout" => "timeout",
-                other => nearest(other, NAMES),
+            let meant = match name {
+                b"auth" => Some("password"),
+                b"database" | b"dbindex" => Some("db"),
+                b"read_timeout" | b"read_write_timeout" => Some("timeout"),
+                b"verify_peer" | b"verify" => Some("tls_verify"),
+                _ => None,
             };
-            // A list in place of a map, or a whole "name=value" as the name, may hold a password.
-            let shown = if is_word(name) { format!(" {}", quoted(name)) } else { String::new() };
-            return invalid(format!("Unknown option{shown}; did you mean \"{meant}\"?"));
+            return unknown(name, meant);
         }
         if name == b"clock" {
             return invalid(
@@ -76,16 +102,16 @@ impl<'a> Options<'a> {
         }
         // An unset variable arrives as an empty value. Only a prefix is ever meant to be empty.
         if !value.is_empty() || name == b"prefix" {
-            self.0.push((name, value));
+            self.own.push((name, value));
         }
         Ok(())
     }
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {
-        self.0.iter().rev().find(|(given, _)| *given == name.as_bytes()).map(|(_, value)| &**value)
+        self.own.iter().rev().find(|(given, _)| *given == name.as_bytes()).map(|(_, value)| &**value)
     }
 
-    fn text(&self, name: &str) -> Option<String> {
+    pub fn text(&self, name: &str) -> Option<String> {
         self.get(name).map(|value| String::from_utf8_lossy(value.trim_ascii()).to_ascii_lowercase())
     }
 
@@ -137,6 +163,15 @@ impl<'a> Options<'a> {
         }
     }
 
+    pub fn tls_verify(&self) -> Result<Verify> {
+        match (self.text("tls_verify").as_deref(), self.get("tls_verify").and_then(switch)) {
+            (None, _) | (_, Some(true)) => Ok(Verify::Everything),
+            (Some("ca"), _) => Ok(Verify::Authority),
+            (_, Some(false)) => Ok(Verify::Nothing),
+            _ => invalid("The option \"tls_verify\" must be true, false or ca"),
+        }
+    }
+
     pub fn prefix(&self) -> Result<Vec<u8>> {
         let prefix = self.get("prefix").unwrap_or(b"rate_limit:");
         if prefix.windows(2).any(|pair| pair == b"{}") {
@@ -156,6 +191,28 @@ impl<'a> Options<'a> {
             Some(folder) if folder.is_absolute() => Ok(folder),
             Some(_) => invalid("The option \"shm_dir\" must be an absolute path"),
         }
+    }
+}
+
+fn names_in_query() -> impl Iterator<Item = &'static str> {
+    NAMES.into_iter().chain(foreign::names())
+}
+
+fn unknown<T>(name: &[u8], meant: Option<&str>) -> Result<T> {
+    // A list in place of a map, or a whole "name=value" as the name, may hold a password.
+    let shown = if is_word(name) { format!(" {}", quoted(name)) } else { String::new() };
+    invalid(match meant {
+        Some(meant) => format!("Unknown option{shown}; did you mean \"{meant}\"?"),
+        None => format!("Unknown option{shown}; {}", hint(&String::from_utf8_lossy(name), NAMES.into_iter())),
+    })
+}
+
+/// Reads the words that PHP's `FILTER_VALIDATE_BOOL` does.
+pub fn switch(text: &[u8]) -> Option<bool> {
+    match &text.trim_ascii().to_ascii_lowercase()[..] {
+        b"1" | b"true" | b"on" | b"yes" => Some(true),
+        b"0" | b"false" | b"off" | b"no" => Some(false),
+        _ => None,
     }
 }
 

@@ -15,10 +15,9 @@ pub struct Servers {
     /// The server, the sentinels or the cluster's seeds, in the order given. Never empty.
     pub addresses: Vec<Address>,
     pub database: u32,
-    pub username: Option<Secret>,
-    pub password: Option<Secret>,
-    pub sentinel_password: Option<Secret>,
-    pub tls: Option<TlsFiles>,
+    pub login: Login,
+    pub sentinel_login: Login,
+    pub tls: Option<Box<Tls>>,
     pub timeout: Micros,
     pub connect_timeout: Micros,
 }
@@ -40,13 +39,33 @@ pub enum Address {
     Unix(PathBuf),
 }
 
-#[derive(Debug, Default, Clone, PartialEq, Eq, Hash)]
-pub struct TlsFiles {
-    /// Trusted in place of the system's authorities.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Login {
+    pub username: Option<Secret>,
+    pub password: Option<Secret>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Tls {
+    pub verify: Verify,
+    /// What the server's certificate must list, in place of its host.
+    pub name: Option<String>,
+    /// A file or a folder, trusted in place of the system's authorities and PHP's.
     pub ca: Option<PathBuf>,
+    /// The files and folders that PHP's own settings trust.
+    pub php_authorities: Vec<PathBuf>,
     pub cert: Option<PathBuf>,
     /// Without it, the key is in `cert`.
     pub key: Option<PathBuf>,
+}
+
+/// How much of a server's certificate is checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Verify {
+    Everything,
+    /// Who signed it, but not whom it is for.
+    Authority,
+    Nothing,
 }
 
 /// Bytes that `Debug` does not show.
@@ -60,6 +79,15 @@ impl Servers {
         timeout: Micros,
         connect_timeout: Micros,
     ) -> Result<Self> {
+        match (&url.topology, url.addresses.len()) {
+            (_, 0) => return invalid("The DSN names no host; for a socket write unix:///path/to/redis.sock"),
+            (Topology::Single, 2..) => {
+                return invalid(
+                    "The DSN names several hosts, which needs redis+sentinel:// or redis+cluster://",
+                );
+            }
+            _ => {}
+        }
         let (mut username, mut password) = split(url.credentials, b':');
         // A lone word is the password, as for redis-cli, unless the password is given elsewhere.
         if !url.credentials.contains(&b':') && options.get("password").is_none() {
@@ -70,34 +98,41 @@ impl Servers {
             (!bytes.is_empty()).then_some(Secret(bytes))
         };
 
-        let database = options.get("db").map_or(Ok(url.database), |text| database(text.trim_ascii()))?;
-        if database != 0 && url.topology == Topology::Cluster {
-            return invalid("A Redis Cluster has only database 0; keep applications apart with \"prefix\"");
-        }
-
-        let files = TlsFiles {
+        let tls = Tls {
+            verify: options.tls_verify()?,
+            name: options.text("tls_name"),
             ca: options.path("tls_ca")?,
+            php_authorities: Vec::new(),
             cert: options.path("tls_cert")?,
             key: options.path("tls_key")?,
         };
-        if !url.tls && files != TlsFiles::default() {
+        if !url.tls && (tls.ca.is_some() || tls.cert.is_some() || tls.key.is_some() || tls.name.is_some()) {
             return invalid("The tls_ options need a scheme with TLS, such as rediss://");
         }
-        if files.key.is_some() && files.cert.is_none() {
+        if tls.key.is_some() && tls.cert.is_none() {
             return invalid("The option \"tls_key\" needs \"tls_cert\"");
         }
 
         Ok(Self {
             topology: url.topology,
             addresses: url.addresses,
-            database,
-            username: secret("username", username),
-            password: secret("password", password),
-            sentinel_password: secret("sentinel_password", b""),
-            tls: url.tls.then_some(files),
+            database: options.get("db").map_or(Ok(url.database), |text| database(text.trim_ascii()))?,
+            login: Login { username: secret("username", username), password: secret("password", password) },
+            sentinel_login: Login {
+                username: secret("sentinel_username", b""),
+                password: secret("sentinel_password", b""),
+            },
+            tls: url.tls.then(|| Box::new(tls)),
             timeout,
             connect_timeout,
         })
+    }
+
+    /// What stays the same when a password rotates.
+    pub fn without_passwords(&self) -> Self {
+        let mut servers = self.clone();
+        (servers.login.password, servers.sentinel_login.password) = (None, None);
+        servers
     }
 
     /// Names the store, as a DSN without credentials that is the same for every spelling.
@@ -113,7 +148,8 @@ impl Servers {
             (Topology::Sentinel { master }, _) => {
                 format!("{scheme}+sentinel://{addresses}/{master}/{database}")
             }
-            (Topology::Cluster, _) => format!("{scheme}+cluster://{addresses}"),
+            (Topology::Cluster, _) if database == 0 => format!("{scheme}+cluster://{addresses}"),
+            (Topology::Cluster, _) => format!("{scheme}+cluster://{addresses}/{database}"),
         }
     }
 }

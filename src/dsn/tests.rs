@@ -15,7 +15,7 @@ fn servers(dsn: &str, options: &[(&str, &str)]) -> Servers {
 fn login(dsn: &str, options: &[(&str, &str)]) -> [String; 2] {
     let servers = servers(dsn, options);
     assert_eq!(servers.addresses[0].to_string().trim_end_matches(":6379").trim_start_matches('/'), "host");
-    [servers.username, servers.password]
+    [servers.login.username, servers.login.password]
         .map(|part| part.map_or(String::new(), |it| String::from_utf8(it.0).unwrap()))
 }
 
@@ -50,10 +50,52 @@ fn spellings_of_one_store_have_one_identity() {
         ("unix:///run/a@b.sock?db=2", &["unix://:p@//run/a@b.sock?db=2"]),
         ("redis+sentinel://a:26379,b:1/Main/0", &["redis+sentinel://b:1, a/Main/"]),
         ("rediss+cluster://a:6379,b:1", &["valkeys+cluster://b:1,a,a,/0"]),
+        ("redis+cluster://a:6379/3", &["valkey+cluster://a?db=3"]),
     ] {
         for dsn in spellings.iter().chain([&identity]) {
             assert_eq!(servers(dsn, &[]).identity(), identity);
         }
+    }
+}
+
+#[test]
+fn the_dsn_of_another_client_means_what_it_does_there() {
+    for (theirs, ours) in [
+        ("tcp://h:1?database=2&read_write_timeout=-1&alias=a&persistent=1", "redis://h:1/2"),
+        ("redis://h?dbindex=1&lazy=1&timeout=0&class=%5CRedis&retry_interval=2", "redis://h/1"),
+        ("tls://me:pw@h?name=app&relay_context[use-cache]=1", "rediss://me:pw@h"),
+        ("redis://h?scheme=tls", "rediss://h"),
+        ("redis+unix:///run/r.sock?db=1", "unix:///run/r.sock?db=1"),
+        ("unix:/run/r.sock", "unix:///run/r.sock"),
+        ("redis:///run/r.sock", "unix:///run/r.sock"),
+        ("redis://pw@/run/r.sock/3", "unix://:pw@/run/r.sock?db=3"),
+        ("redis:?host[/run/r.sock:]&auth=p@s+s", "unix://:p@s s@/run/r.sock"),
+        ("redis:me:pw@?host[h]&dbindex=3", "redis://me:pw@h/3"),
+        ("redis://old@h?auth=pw", "redis://default:pw@h"),
+        ("redis://h?auth[0]=me&auth[1]=pw", "redis://me:pw@h"),
+        ("redis:?host[b]&host[a][weight]=2", "redis://a"),
+        ("redis:?host%5Ba%3A1%5D=&host[b]&redis_cluster=1", "redis+cluster://a:1,b"),
+        ("valkey://a?cluster=true&failover=slaves", "redis+cluster://a"),
+        ("redis://a?redis_cluster=0&redis_sentinel=", "redis://a"),
+        ("redis:?host[a:26379]&redis_sentinel=main", "redis+sentinel://a/main"),
+        ("redis://:pw@a:1/2?host[b:1]&sentinel_master=main", "redis+sentinel://:pw@a:1,b:1/main/2"),
+        ("redis:?host[a:1]&sentinel=main&auth=pw", "redis+sentinel://:pw@a:1/main?sentinel_password=pw"),
+        (
+            "redis::pw@?host[a:1]&redis_sentinel=main&auth[]=me&auth[]=other",
+            "redis+sentinel://:pw@a:1/main?sentinel_username=me&sentinel_password=other",
+        ),
+        ("rediss://h?ssl[verify_peer_name]=0&ssl[verify_peer]=0", "rediss://h?tls_verify=false"),
+        ("rediss://h?context[stream][allow_self_signed]=true", "rediss://h?tls_verify=0"),
+        ("rediss://h?ssl_cert_reqs=none", "rediss://h?tls_verify=off"),
+        ("rediss://h?ssl[verify_peer]=0&tls_verify=true", "rediss://h"),
+        ("tls://h?stream[verify_peer_name]=0&stream[cafile]=/ca", "rediss://h?tls_verify=ca&tls_ca=/ca"),
+        (
+            "rediss://h?ssl[local_cert]=/c&ssl[local_pk]=/k&ssl[peer_name]=n&ssl[SNI_enabled]=1",
+            "rediss://h?tls_cert=/c&tls_key=/k&tls_name=n",
+        ),
+        ("redis://h?ssl[cafile]=/ca&tls_verify=false", "redis://h"),
+    ] {
+        assert_eq!(servers(theirs, &[]), servers(ours, &[]), "{theirs}");
     }
 }
 
@@ -66,9 +108,10 @@ fn shared_memory_by_name_or_path() {
 
 #[test]
 fn passwords_as_typed() {
-    for password in
-        ["p@ss", "a:b", "a/b", "a#b", "a?b", "a?b=c", "@@", "1/2?x", "a+b c", "100%", "a,b", "a@/b"]
-    {
+    for password in [
+        "p@ss", "a:b", "a/b", "a#b", "a?b", "a?b=c", "@@", "1/2?x", "a+b c", "100%", "a,b", "a@/b",
+        "a?name=b", "/a",
+    ] {
         assert_eq!(login(&format!("redis://:{password}@host"), &[]), ["", password]);
         assert_eq!(login(&format!("redis://me:{password}@host/1?prefix=a@b"), &[]), ["me", password]);
         assert_eq!(login(&format!("redis://host:6379?password={password}"), &[]), ["", password]);
@@ -101,11 +144,23 @@ fn mistakes_are_explained_without_the_password() {
         (" \n", "empty"),
         ("127.0.0.1:6379", "must start with a scheme"),
         (":hunter2@host", "must start with a scheme"),
-        ("reddis+clustre://:hunter2@h", "did you mean redis+cluster://"),
-        ("tls://h", "did you mean rediss://"),
+        ("reddis+clustre://:hunter2@h", "did you mean \"redis+cluster\""),
+        ("https://h", "expected one of shm, memory"),
+        ("redis:6379", "must start with a scheme"),
+        ("redis:?redis_sentinel=main", "no host"),
+        ("redis:?host[a]&redis_sentinel=main&redis_cluster=1", "both Sentinel and Cluster"),
+        ("redis:?host=a", "\"host\" is not in a form"),
+        ("redis://h?redis_cluster=hunter2", "1 or 0"),
+        ("redis://h?auth[]=a&auth[]=b&auth[]=hunter2", "auth[]=user"),
+        ("redis://h?auth=a&hunter2=b", "%26"),
+        ("redis://h?lazzy=1", "did you mean \"lazy\""),
+        ("redis://h?leave_open=1", "expected one of prefix"),
+        ("rediss://h?ssl[cafiel]=/ca.pem", "did you mean \"cafile\""),
+        ("rediss://h?ssl[passphrase]=hunter2", "unencrypted"),
+        ("rediss://h?ssl[peer_fingerprint]=ab", "fingerprint"),
+        ("rediss://h?tls_verify=flase", "true, false or ca"),
         ("redis://", "no host"),
         ("redis://:hunter2@", "no host"),
-        ("redis:///run/redis.sock", "unix:///"),
         ("redis://me:hunter2", "port"),
         ("redis://:hunter2", "host"),
         ("redis://h:0", "port"),
@@ -114,14 +169,13 @@ fn mistakes_are_explained_without_the_password() {
         ("redis://[nope]", "host"),
         ("redis://a,b", "several hosts"),
         ("redis://h/hunter2", "database"),
-        ("redis+cluster://h/1", "only database 0"),
         ("redis+sentinel://h", "master's name"),
         ("redis://h:1?pasword=a@hunter2", "ambiguous"),
         ("redis://h?password=a&hunter2=b", "%26"),
         ("redis://h?hunter2", "name=value"),
         ("redis://h?timeout=1;password=hunter2", "\"timeout\""),
         ("redis://h?pasword=hunter2", "\"pasword\"; did you mean \"password\""),
-        ("redis://h?timeout=0", "from 0.001 to 60 seconds"),
+        ("redis://h?timeout=0ms", "from 0.001 to 60 seconds"),
         ("redis://h?timeout=250", "from 0.001 to 60 seconds"),
         ("redis://h?lease=nan", "\"lease\""),
         ("redis://h?lease=-1", "\"lease\""),
@@ -161,6 +215,7 @@ fn mutated_dsns_never_panic_and_refusals_never_show_the_password() {
             "rediss+sentinel://:\u{1}@a:1,[::1]:2/main/3?size=1M",
             "redis+cluster://a,b?lease=1&password=\u{1}",
             "unix://:\u{1}@/a.sock?db=1",
+            "rediss::\u{1}@?host[a:1]&redis_sentinel=main&ssl[verify_peer]=0&auth[]=me&auth[]=\u{1}",
         ];
         let mut dsn = random.choice(seeds).unwrap().as_bytes().to_vec();
         for _ in 0..random.usize(1..4) {

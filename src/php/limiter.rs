@@ -2,16 +2,18 @@
 
 use std::cell::RefCell;
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use ext_php_rs::ffi::IS_LONG;
 use ext_php_rs::types::Zval;
+use ext_php_rs::zend::ExecutorGlobals;
 
 use super::clock::UserClock;
 use super::limit;
 use super::zend::{self, Answer, Arguments, Class, Fault, KeyText, Payload, Type};
 use crate::cache::Cache;
-use crate::dsn::{Config, Target};
+use crate::dsn::{Config, Servers, Target};
 use crate::error::{Error, Result, quoted};
 use crate::limiter::Limiter;
 use crate::time::Clock;
@@ -72,7 +74,10 @@ pub fn construct(given: Arguments) -> Answer {
         match (&name[..], value.is_null() || value.is_false()) {
             (b"clock" | b"prefix", true) => {}
             (b"clock", false) => clock = Some(Rc::new(UserClock::new(value)?)),
-            (b"deny_cache" | b"lease", true) if value.is_false() => options.push((name, b"0".into())),
+            (b"deny_cache" | b"lease" | b"tls_verify", true) if value.is_false() => {
+                options.push((name, b"0".into()))
+            }
+            (b"tls_verify", false) if value.is_true() => options.push((name, b"1".into())),
             (_, true) => options.push((name, Vec::new())),
             (_, false) => options.push((name.clone(), option_text(&name, value)?)),
         }
@@ -90,9 +95,18 @@ fn option_text(name: &[u8], value: &Zval) -> Result<Vec<u8>> {
     text.ok_or_else(|| Error::Configuration(format!("The option {} must be text or a number", quoted(name))))
 }
 
+fn php_authorities() -> Vec<PathBuf> {
+    let mut ini = ExecutorGlobals::get().ini_values();
+    let paths = ["openssl.cafile", "openssl.capath"].map(|setting| ini.remove(setting).flatten());
+    paths.iter().flatten().flat_map(std::env::split_paths).collect()
+}
+
 fn make(settings: Settings, clock: Option<Rc<UserClock>>) -> Result<Rc<Limiter>> {
     let options: Vec<(&[u8], &[u8])> = settings.1.iter().map(|(name, text)| (&name[..], &text[..])).collect();
-    let config = Config::parse(&settings.0, &options)?;
+    let mut config = Config::parse(&settings.0, &options)?;
+    if let Target::Redis(Servers { tls: Some(tls), .. }) = &mut config.target {
+        tls.php_authorities = php_authorities();
+    }
     let clock = match clock {
         None => Clock::System,
         Some(_) if config.target != Target::Memory => {

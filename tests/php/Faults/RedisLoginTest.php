@@ -7,9 +7,11 @@ namespace RateLimiter\Tests\Faults;
 use PHPUnit\Framework\Attributes\TestWith;
 use RateLimiter\Tests\Support\FaultyProxy;
 use RateLimiter\Tests\Support\RedisCluster;
+use RateLimiter\Tests\Support\RedisSentinel;
 use RateLimiter\Tests\Support\RedisServer;
 use RateLimiter\Tests\Support\Script;
 use RateLimiter\Tests\Support\Stores;
+use RateLimiter\Tests\Support\Wait;
 
 /** Passwords, ACLs, and other mistakes that are no outage. */
 final class RedisLoginTest extends RedisFaultCase
@@ -75,7 +77,58 @@ final class RedisLoginTest extends RedisFaultCase
         }
     }
 
-    #[TestWith(['-evalsha'])]
+    public function testAPasswordThatRotatesKeepsOneConnection(): void
+    {
+        $server = new RedisServer(['user app on ~* +@all']);
+        $dsn = $server->dsn(['username' => 'app'] + self::PATIENT);
+        $limiters = [];
+        foreach (range(1, 40) as $token) {
+            $server->call('ACL', 'SETUSER', 'app', 'resetpass', ">token-$token");
+            $limiters[] = $limiter = new \RateLimiter($dsn, ['password' => "token-$token"]);
+            self::assertAdmitted(100 - $token, $limiter->consume('key', '100/hour'));
+        }
+        Wait::until(fn () => substr_count($server->call('CLIENT', 'LIST'), 'user=app') === 1, 'one connection');
+
+        $connections = $server->info('total_connections_received');
+        foreach ([38, 39, 37, 39] as $hit => $older) {
+            self::assertAdmitted(59 - $hit, $limiters[$older]->consume('key', '100/hour'));
+        }
+        self::assertSame($connections, $server->info('total_connections_received'));
+
+        $this->assertMisconfigured('password', $dsn, ['password' => 'wrong']);
+        self::assertAdmitted(55, $limiters[39]->consume('key', '100/hour'));
+        $this->assertMisconfigured('password', $dsn, ['password' => 'wrong']);
+    }
+
+    public function testSentinelsWithAUserOfTheirOwnInOurWordsAndInSymfonys(): void
+    {
+        $group = new RedisSentinel('data', 'unused');
+        $group->sentinel->call('ACL', 'SETUSER', 'watcher', 'on', '>watch', '+@all');
+        $ours = $group->dsn(['sentinel_password' => 'watch'] + self::PATIENT);
+        $symfonys = Stores::withOptions('redis::data@', self::PATIENT)
+            . "&host[127.0.0.1:{$group->sentinel->port}]&redis_sentinel=main&auth[]=watcher&auth[]=watch&lazy=1";
+
+        $this->assertMisconfigured('sentinel_username', $ours);
+        self::assertAdmitted(4, (new \RateLimiter($ours, ['sentinel_username' => 'watcher']))->consume('k', '5/hour'));
+        self::assertAdmitted(3, (new \RateLimiter($symfonys))->consume('k', '5/hour'));
+    }
+
+    public function testAClusterHasDatabasesOnlyIfItsServersDo(): void
+    {
+        $node = RedisCluster::shared()->primaries[0];
+        if ($node->call('CONFIG', 'GET', 'cluster-databases') === []) {
+            $this->assertMisconfigured('has no database 1', RedisCluster::shared()->dsn(['db' => 1]));
+
+            return;
+        }
+        $cluster = new RedisCluster(config: ['cluster-databases 2']);
+        foreach ([[1, 4], [0, 4], [1, 3]] as [$database, $remaining]) {
+            $limiter = new \RateLimiter($cluster->dsn(['db' => $database] + self::PATIENT));
+            self::assertAdmitted($remaining, $limiter->consumeAll(['a' => '5/hour', 'b' => '5/hour']));
+        }
+    }
+
+    #[TestWith(['-eval'])]
     #[TestWith(['-time'])]
     #[TestWith(['-set'])]
     #[TestWith(['resetkeys ~other:*'])]
@@ -86,12 +139,22 @@ final class RedisLoginTest extends RedisFaultCase
         $this->assertMisconfigured('ACL', $server->dsn(), ['username' => 'limiter', 'password' => 'secret']);
     }
 
+    public function testAnAclThatLacksEvalshaThrowsOnceTheScriptIsLoaded(): void
+    {
+        $server = new RedisServer(['user limiter on >secret ~* +@all -evalsha']);
+        $limiter = new \RateLimiter($server->dsn(['username' => 'limiter', 'password' => 'secret'] + self::PATIENT));
+        self::assertAdmitted(4, $limiter->consume('key', '5/hour'));
+
+        $this->expectExceptionMessage('ACL');
+        $limiter->consume('key', '5/hour');
+    }
+
     public function testADsnThatDoesNotFitTheServerSaysWhatWould(): void
     {
         [$plain, $node] = [RedisServer::shared(), RedisCluster::shared()->primaries[0]];
         $as = fn ($scheme, $path = '') => Stores::withOptions("$scheme://127.0.0.1:$plain->port$path");
 
-        $this->assertMisconfigured('database', $as('redis', '/99'));
+        $this->assertMisconfigured('has no database 99', $as('redis', '/99'));
         $this->assertMisconfigured('has no password', $as('redis'), ['password' => 'needless']);
         $this->assertMisconfigured('use redis://', $as('redis+cluster'));
         $this->assertMisconfigured('scheme', $as('redis+sentinel', '/main'));

@@ -40,6 +40,49 @@ final class RedisTlsTest extends RedisFaultCase
         ));
     }
 
+    public function testPhpsOwnAuthoritiesAreTrustedUnlessOthersAreGiven(): void
+    {
+        $dsn = self::dsn($server = $this->tls->server(['tls-auth-clients no'])) . '&on_failure=throw';
+        $code = <<<'PHP'
+            try {
+                return (new RateLimiter($dsn))->peek('key', '5/hour')->remaining;
+            } catch (RateLimiter\ConfigurationException) {
+                return 'refused';
+            }
+            PHP;
+        $run = fn (string $dsn, array $ini) => (new Script($code, ['dsn' => $dsn], $ini))->result();
+
+        self::assertSame(5, $run($dsn, ['openssl.cafile' => $this->tls->ca]));
+        self::assertSame(5, $run($dsn, ['openssl.capath' => dirname($this->tls->ca)]));
+        self::assertSame('refused', $run($dsn, ['openssl.cafile' => $other = (new Certificates())->ca]));
+        self::assertSame('refused', $run("$dsn&tls_ca=$other", ['openssl.cafile' => $this->tls->ca]));
+    }
+
+    public function testASelfSignedServerNeedsVerificationTurnedOff(): void
+    {
+        $selfSigned = ["tls-cert-file {$this->tls->ca}", "tls-key-file {$this->tls->caKey}", 'tls-auth-clients no'];
+        foreach (['TLSv1.2', 'TLSv1.3'] as $version) {
+            $dsn = self::dsn($server = $this->tls->server([...$selfSigned, "tls-protocols $version"]));
+
+            self::assertAdmitted(4, (new \RateLimiter($dsn, ['tls_verify' => false]))->consume('key', '5/hour'));
+            self::assertAdmitted(3, (new \RateLimiter("$dsn&ssl[verify_peer]=0"))->consume('key', '5/hour'));
+            foreach ([true, null, '', 'ca'] as $verify) {
+                $this->assertMisconfigured('tls_verify', $dsn, ['tls_verify' => $verify]);
+            }
+        }
+    }
+
+    public function testACertificateForAnotherNameIsTakenOnlyIfAskedFor(): void
+    {
+        $dsn = self::dsn($server = ($tls = new Certificates('DNS:redis.internal'))->server());
+        $hit = fn (array $options) => (new \RateLimiter($dsn, $options + $tls->options()))->consume('key', '5/hour');
+
+        self::assertAdmitted(4, $hit(['tls_verify' => 'ca']));
+        self::assertAdmitted(3, $hit(['tls_name' => 'redis.internal', 'tls_ca' => dirname($tls->ca)]));
+        $this->assertMisconfigured('not valid for name', $dsn, ['tls_name' => 'other.internal'] + $tls->options());
+        $this->assertMisconfigured('tls_ca', "$dsn&tls_verify=ca", ['tls_ca' => $this->tls->ca] + $tls->options());
+    }
+
     public function testAClientCertificateIsNeededAndUsedInBothVersions(): void
     {
         $combined = TempDir::file('both.pem', file_get_contents($this->tls->key) . file_get_contents($this->tls->cert));

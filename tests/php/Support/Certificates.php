@@ -8,6 +8,7 @@ namespace RateLimiter\Tests\Support;
 final class Certificates
 {
     public readonly string $ca;
+    public readonly string $caKey;
     public readonly string $cert;
     public readonly string $key;
 
@@ -16,11 +17,12 @@ final class Certificates
     {
         $folder = TempDir::create();
         [$this->ca, $this->cert, $this->key] = ["$folder/ca.pem", "$folder/cert.pem", "$folder/key.pem"];
+        $this->caKey = "$folder/ca.key";
         $create = ['openssl', 'req', '-x509', '-nodes', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256'];
-        Process::run([...$create, '-subj', '/CN=' . basename($folder), '-keyout', "$folder/ca.key", '-out', $this->ca]);
+        Process::run([...$create, '-subj', '/CN=' . basename($folder), '-keyout', $this->caKey, '-out', $this->ca]);
         Process::run([
             ...$create,
-            ...['-subj', '/CN=redis', '-CA', $this->ca, '-CAkey', "$folder/ca.key"],
+            ...['-subj', '/CN=redis', '-CA', $this->ca, '-CAkey', $this->caKey],
             ...['-addext', 'basicConstraints=CA:FALSE', '-addext', "subjectAltName=$names"],
             ...['-keyout', $this->key, '-out', $this->cert],
         ]);

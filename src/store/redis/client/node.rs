@@ -14,15 +14,15 @@ use super::reply;
 use super::resolver::Resolver;
 use super::socket::Socket;
 use super::tls::{self, TlsConfig};
-use crate::dsn::{Address, Servers};
+use crate::dsn::{Address, Login, Servers};
 use crate::error::{Error, RedisOutage, Result};
 use crate::time::{Micros, uptime};
 
 /// What opening a connection to any of a store's nodes takes.
 pub struct Dialer {
     pub servers: Arc<Servers>,
-    /// Kept only if it is the system's authorities alone, which take long to read. The user's own files are
-    /// read for each connection, so that renewing them needs no restart.
+    /// Kept while it works, since the system's authorities take long to read. The files that options name
+    /// are read for each connection, so that renewing them needs no restart.
     pub tls: Option<TlsConfig>,
 }
 
@@ -62,11 +62,13 @@ impl Node {
             return Ok(());
         }
         let config = match (dialer.tls.take(), &dialer.servers.tls) {
-            (None, Some(files)) => Some(tls::load(files)?),
+            (None, Some(settings)) => Some(tls::load(settings)?),
             (config, _) => config,
         };
         let connection = self.dial(&dialer.servers, config.as_ref(), until);
-        dialer.tls = config.filter(|_| dialer.servers.tls == Some(Default::default()));
+        let has_files = dialer.servers.tls.as_ref().is_some_and(|tls| tls.ca.is_some() || tls.cert.is_some());
+        let was_refused = connection.as_ref().is_err_and(|error| tls::advice(error).is_some());
+        dialer.tls = config.filter(|_| !has_files && !was_refused);
         self.connection = Some(Box::new(connection.map_err(|error| self.fail(&error))?));
         self.log_in(&dialer.servers, until).inspect_err(|_| self.connection = None)
     }
@@ -85,6 +87,9 @@ impl Node {
             });
             start(Socket::tcp(addresses, until)?, session.transpose()?)
         };
+        if let Some(name) = servers.tls.as_ref().and_then(|tls| tls.name.as_ref()) {
+            return connect(name);
+        }
         // Sentinel and Cluster announce bare addresses, while certificates often hold only the DSN's name.
         match (connect(host), &servers.addresses[0]) {
             (Err(error), Address::Tcp { host: named, .. })
@@ -97,10 +102,8 @@ impl Node {
     }
 
     fn log_in(&mut self, servers: &Servers, until: Micros) -> Result<()> {
-        let (username, password, database) = match self.is_sentinel {
-            true => (&None, &servers.sentinel_password, 0),
-            false => (&servers.username, &servers.password, servers.database),
-        };
+        let (Login { username, password }, database) =
+            if self.is_sentinel { (&servers.sentinel_login, 0) } else { (&servers.login, servers.database) };
         if username.is_some() || password.is_some() {
             let mut login = redis::cmd("AUTH");
             login.arg(username.as_ref().map(|name| &name.0[..]));
@@ -111,10 +114,14 @@ impl Node {
                 _ => return Err(self.fail(&reply::garbage())),
             }
         }
-        if database != 0 {
-            self.query::<()>(redis::cmd("SELECT").arg(database), until)?;
+        if database == 0 {
+            return Ok(());
         }
-        Ok(())
+        match self.ask(redis::cmd("SELECT").arg(database), until)? {
+            Value::Okay => Ok(()),
+            Value::ServerError(error) => Err(Refusal::of_select(&error, &self.address, database)),
+            _ => Err(self.fail(&reply::garbage())),
+        }
     }
 
     /// The reply, even if it is an error. The node must be open.

@@ -63,12 +63,21 @@ pub fn with_routes<T>(servers: &Arc<Servers>, work: impl FnOnce(&mut Routes) -> 
     match stores.iter().position(|routes| routes.dialer.servers == *servers) {
         Some(0) => {}
         Some(index) => stores[..=index].rotate_right(1),
-        None => {
-            stores.truncate(STORES_PER_HANDLE - 1);
-            stores.insert(0, Routes::new(servers.clone()));
-        }
+        None => add(stores, servers),
     }
     Ok(work(&mut stores[0]))
+}
+
+/// Puts routes for `servers` first, in place of any that differ only by a password.
+#[cold]
+fn add(stores: &mut Vec<Routes>, servers: &Arc<Servers>) {
+    let wanted = servers.without_passwords();
+    let routes = match stores.iter().position(|it| it.dialer.servers.without_passwords() == wanted) {
+        Some(index) => stores.remove(index).with_passwords_of(servers),
+        None => Routes::new(servers.clone()),
+    };
+    stores.truncate(STORES_PER_HANDLE - 1);
+    stores.insert(0, routes);
 }
 
 fn build() -> Result<Pool<Handles>> {

@@ -29,16 +29,15 @@ pub struct Redirect {
     pub is_ask: bool,
 }
 
-const PASSWORD: &str = "check the username and password, or for a sentinel \"sentinel_password\"";
+const PASSWORD: &str =
+    "check the username and password, or for a sentinel \"sentinel_username\" and \"sentinel_password\"";
 const ACL: &str = "its ACL must allow the user this command and these keys";
 const FOREIGN_KEY: &str = "check that nothing else writes keys under this prefix";
 pub const USE_CLUSTER: &str = "it is a Cluster node, so use redis+cluster://";
 /// Phrases of a plain `ERR`, each with its advice.
-const MISTAKES: [(&str, &str); 4] = [
-    ("not allowed in cluster mode", USE_CLUSTER),
+const MISTAKES: [(&str, &str); 2] = [
     ("cluster support disabled", "it is not a Cluster node, so use redis://"),
     ("unknown command", "check that the DSN's scheme fits this kind of server"),
-    ("DB index", "check the DSN's database"),
 ];
 
 impl Refusal {
@@ -65,13 +64,26 @@ impl Refusal {
     }
 
     pub fn into_error(self, error: &ServerError, from: &Address) -> Error {
-        let text = format!("{} {}", error.code(), gist(error.details().unwrap_or_default()));
-        let (address, reply) = (from.to_string().into(), quoted(text).into());
+        let (address, reply) = (from.to_string().into(), text(error).into());
         match self {
             Self::Mistake(hint) => Error::Configuration(format!("Redis at {from} answered {reply}; {hint}")),
             Self::ScriptError(line) => RedisOutage::Script { address, reply, line }.into(),
             _ => RedisOutage::Refused { address, reply }.into(),
         }
+    }
+
+    /// For the reply to `SELECT`, which each service that has only database 0 words in its own way.
+    pub fn of_select(error: &ServerError, from: &Address, database: u32) -> Error {
+        let (refusal, text) = (Self::of(error, from), text(error));
+        let is_about_databases =
+            ["select", "database", "db index"].iter().any(|it| text.to_ascii_lowercase().contains(it));
+        if !is_about_databases || refusal == Self::Mistake(ACL) {
+            return refusal.into_error(error, from);
+        }
+        Error::Configuration(format!(
+            "Redis at {from} has no database {database}: it answered {text}; use database 0, and keep \
+             applications apart with \"prefix\""
+        ))
     }
 
     /// For the reply to `AUTH`, whose text may repeat the password and is never shown.
@@ -87,6 +99,11 @@ impl Refusal {
             _ => RedisOutage::LoginUnavailable { address }.into(),
         }
     }
+}
+
+/// The error, fit for a message.
+fn text(error: &ServerError) -> String {
+    quoted(format!("{} {}", error.code(), gist(error.details().unwrap_or_default())))
 }
 
 /// The line that an error from inside a script names, as in "on @user_script:12."
@@ -190,6 +207,24 @@ pub mod tests {
             assert!(matches!(outage, Error::Outage(_)), "{message}");
             assert!(message.contains(cause) && message.ends_with("from line 112 of the script"), "{message}");
         }
+    }
+
+    #[test]
+    fn a_missing_database_is_a_mistake_in_any_words() {
+        let of_select = |line| Refusal::of_select(&error(line), &tcp("seed", 1), 1);
+        for line in [
+            "ERR DB index is out of range",
+            "ERR SELECT is not allowed in cluster mode",
+            "ERR Only 0th database is supported! Selected DB: 1",
+            "ERR unknown command 'SELECT'",
+            "unsupported command 'select'",
+        ] {
+            assert!(
+                matches!(of_select(line), Error::Configuration(text) if text.contains("has no database 1"))
+            );
+        }
+        assert!(matches!(of_select("ERR max number of clients reached"), Error::Outage(_)));
+        assert!(of_select("NOPERM no permissions to run the 'select' command").to_string().ends_with(ACL));
     }
 
     #[test]

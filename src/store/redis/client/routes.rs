@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::time::{Micros, uptime};
 
 const UNSERVED: u16 = u16::MAX;
+const REMEMBERED_LOGINS: usize = 32;
 
 pub struct Routes {
     pub dialer: Dialer,
@@ -33,6 +34,8 @@ pub struct Routes {
     pub name: Arc<str>,
     /// Kept for its buffers.
     pub command: Cmd,
+    /// The same servers under other passwords that have logged in, the latest first.
+    earlier_logins: Vec<Arc<Servers>>,
 }
 
 impl Routes {
@@ -48,8 +51,24 @@ impl Routes {
             doubted: false,
             name: servers.identity().into(),
             command: Cmd::new(),
+            earlier_logins: Vec::new(),
             dialer: Dialer { servers, tls: None },
         }
+    }
+
+    /// A new password gets new connections, so that it is tried. One that has logged in before takes over
+    /// the open ones, so that a limiter goes on working when its token has run out.
+    pub fn with_passwords_of(mut self, servers: &Arc<Servers>) -> Self {
+        let mut logins = std::mem::take(&mut self.earlier_logins);
+        let is_proven = logins.contains(servers);
+        if self.shards.iter().any(|&node| self.nodes[node].connection.is_some()) {
+            logins.retain(|login| *login != self.dialer.servers);
+            logins.truncate(REMEMBERED_LOGINS - 1);
+            logins.insert(0, self.dialer.servers.clone());
+        }
+        let mut routes = if is_proven { self } else { Self::new(servers.clone()) };
+        (routes.dialer.servers, routes.earlier_logins) = (servers.clone(), logins);
+        routes
     }
 
     pub fn is_cluster(&self) -> bool {

@@ -152,6 +152,36 @@ namespace RateLimiter\Internal {
         public static function decidingKey(Decision $decision): string {}
     }
 
+    /**
+     * One field of a body, found without decoding the others.
+     *
+     * @internal
+     */
+    final class Field
+    {
+        /** @param string $name such as `email`, or `login.email` or `login[email]` for a nested field */
+        public function __construct(string $name) {}
+
+        /** @return list<list<string>> the keys that lead to the field of that very name, and to the nested one */
+        public function paths(): array {}
+
+        /** @return list<string> */
+        public function inJson(string $body): array {}
+
+        /**
+         * Each value that an app may find, as JSON or as a form. The last three arguments are php.ini's.
+         *
+         * @return ?list<string> null if a form nests the field too deeply
+         */
+        public function inBody(
+            string $contentType,
+            string $body,
+            int $maxPairs,
+            int $maxDepth,
+            string $separators,
+        ): ?array {}
+    }
+
     /** @internal */
     final class FileVersion
     {

@@ -8,6 +8,7 @@
 
 pub mod address;
 pub mod admission;
+pub mod body;
 pub mod charge;
 pub mod compile;
 pub mod file;

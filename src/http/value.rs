@@ -41,6 +41,10 @@ impl Value {
         })
     }
 
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        String::from_utf8(bytes).map_or_else(|error| Self::Bytes(error.into_bytes()), Self::Text)
+    }
+
     /// A number, also as the text that an environment variable gives.
     pub fn number(&self) -> Option<f64> {
         match self {

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace RateLimiter\Http;
 
 use Psr\Http\Message\ServerRequestInterface;
+use RateLimiter\Internal\Field;
 
 /**
  * A request body's size and its form or JSON fields, whether or not a body parser has run.
@@ -16,8 +17,7 @@ final class Body
     /** A larger body is refused: if it were skipped, padding would be a way round the limit. */
     private const MAX_BYTES = 1 << 20;
 
-    /** @var ?list<array<array-key, mixed>> */
-    private ?array $decoded = null;
+    private ?string $text = null;
 
     /** @param ServerRequestInterface $request to hand on afterwards, with a body that can still be read */
     public function __construct(public ServerRequestInterface $request, private readonly Responses $responses)
@@ -55,14 +55,21 @@ final class Body
      */
     public function field(string $name): string|int|float|null
     {
+        $field = new Field($name);
         $parsed = self::members($this->request->getParsedBody());
-        $values = self::find($parsed, $name);
-        // PHP takes JSON that is sent as a form for a form, and some apps decode it all the same.
-        $mayBeJson = $values === [] || \str_starts_with(\ltrim((string) \array_key_first($parsed)), '{');
-        if ($parsed === [] || ($mayBeJson && $this->isOfType('urlencoded'))) {
-            foreach ($this->decoded ??= $this->decode() as $fields) {
-                $values = [...$values, ...self::find($fields, $name)];
-            }
+        $type = $this->request->getHeaderLine('Content-Type');
+        $values = self::find($parsed, $field);
+        if ($parsed === [] && $this->request->getUploadedFiles() === []) {
+            $values = $field->inBody(
+                $type,
+                $this->text ??= $this->read(self::MAX_BYTES),
+                \ini_parse_quantity((string) \ini_get('max_input_vars')),
+                \ini_parse_quantity((string) \ini_get('max_input_nesting_level')),
+                (string) \ini_get('arg_separator.input'),
+            ) ?? throw new UnusableBody('The body of this request nests a field too deeply.', 400);
+        } elseif (\stripos($type, 'application/x-www-form-urlencoded') === 0) {
+            // PHP takes JSON that is sent as a form for a form, and some apps decode it all the same.
+            $values = [...$values, ...$field->inJson($this->text ??= $this->read(\PHP_INT_MAX))];
         }
 
         // Whichever was counted, the app might act on the other.
@@ -72,23 +79,17 @@ final class Body
     }
 
     /**
-     * The field of that very name, and the nested one that the name may lead to.
-     *
-     * @param array<array-key, mixed> $fields
+     * @param array<array-key, mixed> $parsed
      * @return list<string|int|float>
      */
-    private static function find(array $fields, string $name): array
+    private static function find(array $parsed, Field $field): array
     {
-        /** @var mixed $nested */
-        $nested = \array_reduce(
-            \explode('.', \strtr($name, ['[' => '.', ']' => ''])),
-            static fn (mixed $at, string $key): mixed => self::members($at)[$key] ?? null,
-            $fields,
-        );
+        $member = static fn (mixed $at, string $key): mixed => self::members($at)[$key] ?? null;
+        $values = \array_map(static fn (array $path): mixed => \array_reduce($path, $member, $parsed), $field->paths());
         $counts = static fn (mixed $value): bool => \is_string($value) || \is_int($value) || \is_float($value);
 
         /** @var list<string|int|float> */
-        return \array_values(\array_filter([$fields[$name] ?? null, $nested], $counts));
+        return \array_values(\array_filter($values, $counts));
     }
 
     /** @return array<array-key, mixed> */
@@ -97,36 +98,11 @@ final class Body
         return \is_object($value) ? \get_object_vars($value) : (\is_array($value) ? $value : []);
     }
 
-    /** @return list<array<array-key, mixed>> the body as a form, and as JSON */
-    private function decode(): array
-    {
-        if ($this->isOfType('multipart/')) {
-            return [];
-        }
-        $text = $this->read();
-        /** @var mixed $json */
-        $json = \json_decode($text, true, flags: \JSON_BIGINT_AS_STRING);
-        $form = [];
-        if (!\is_array($json) || $this->isOfType('urlencoded')) {
-            // Past max_input_vars it warns and drops the rest, as it does for the app.
-            @\parse_str($text, $form);
-        }
-
-        return [$form, \is_array($json) ? $json : []];
-    }
-
-    private function isOfType(string $part): bool
-    {
-        $mediaType = \explode(';', $this->request->getHeaderLine('Content-Type'), 2)[0];
-
-        return \stripos($mediaType, $part) !== false;
-    }
-
-    private function read(): string
+    private function read(int $maxBytes): string
     {
         $body = $this->request->getBody();
         $size = \max($body->getSize() ?? 0, (int) $this->request->getHeaderLine('Content-Length'));
-        self::checkSize($size);
+        self::checkSize($size, $maxBytes);
         // A cast where it is safe: reading Slim's stream a second time in chunks doubles its cached content.
         if ($size > 0 && $body->isSeekable()) {
             $position = $body->tell();
@@ -142,7 +118,7 @@ final class Body
         $text = '';
         while (!$body->eof() && ($chunk = $body->read(1 << 16)) !== '') {
             $text .= $chunk;
-            self::checkSize(\strlen($text));
+            self::checkSize(\strlen($text), $maxBytes);
         }
         if ($text !== '') {
             $this->request = $this->request->withBody($this->responses->create(200, $text)->getBody());
@@ -151,9 +127,9 @@ final class Body
         return $text;
     }
 
-    private static function checkSize(int $bytes): void
+    private static function checkSize(int $bytes, int $maxBytes): void
     {
-        if ($bytes > self::MAX_BYTES) {
+        if ($bytes > $maxBytes) {
             throw new UnusableBody('The body of this request may be at most 1 MiB.', 413);
         }
     }

@@ -53,9 +53,7 @@ fn read(value: &Zval, depth: usize) -> Result<Value> {
     }
     Ok(match (KeyText::of(value), zend::payload_of::<Limit>(value)) {
         (Some(KeyText::Number(number)), _) => Value::Int(number),
-        (Some(KeyText::Text(text)), _) => {
-            String::from_utf8(text.into()).map_or_else(|error| Value::Bytes(error.into_bytes()), Value::Text)
-        }
+        (Some(KeyText::Text(text)), _) => Value::from_bytes(text.into()),
         (_, Some(limit)) => Value::Text(limit.to_string()),
         _ if value.is_null() => Value::Null,
         _ if value.is_bool() => Value::Other("a boolean"),

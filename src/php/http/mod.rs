@@ -3,6 +3,7 @@
 mod admission;
 mod arrays;
 mod compiled;
+mod field;
 mod file_version;
 mod matcher;
 mod rule_set;
@@ -13,7 +14,7 @@ pub use self::compiled::end_request;
 use super::zend::{Answer, Arguments, Registered};
 
 pub fn register() -> Registered {
-    [rule_set::register, admission::register, matcher::register, file_version::register]
+    [rule_set::register, admission::register, matcher::register, field::register, file_version::register]
         .iter()
         .try_for_each(|register| register())
 }

@@ -6,6 +6,7 @@ namespace RateLimiter\Tests\Http;
 
 use GuzzleHttp\Psr7\NoSeekStream;
 use GuzzleHttp\Psr7\PumpStream;
+use GuzzleHttp\Psr7\UploadedFile;
 use GuzzleHttp\Psr7\Utils;
 use RateLimiter\Tests\Support\HttpClient;
 use RateLimiter\Tests\Support\Nginx;
@@ -71,6 +72,52 @@ final class BodyTest extends HttpTestCase
             self::request('POST /flat', headers: self::JSON, body: $both),
             self::post('/nested', ['login.email' => 'ann']),
         ]));
+    }
+
+    public function testJsonIsFoundUnderAnyTypeAndBehindAnyBlanks(): void
+    {
+        foreach (['multipart/form-data', 'multipart/mixed; boundary=x', 'application/xml'] as $type) {
+            $request = self::request('POST /', headers: ['Content-Type' => $type], body: '{"email": "ann"}');
+            self::assertSame('input:email=' . self::hashOf('ann'), $this->clientOf($request, 'input:email'), $type);
+        }
+        $both = "\n " . '{"email": "ann", "x": "&email=decoy&"}';
+        parse_str($both, $parsed);
+        $request = self::request('POST /', headers: self::FORM, body: $both)->withParsedBody($parsed);
+        $middleware = $this->middleware(['default' => ['limit' => '9/minute', 'by' => 'input:email']]);
+
+        self::assertSame([400], self::statuses($middleware, [$request]));
+    }
+
+    public function testALargeBodyThatWasParsedNeedNotHaveTheField(): void
+    {
+        $fields = ['essay' => str_repeat('x', 2 << 20)];
+        $form = self::request('POST /', headers: self::FORM, body: http_build_query($fields))->withParsedBody($fields);
+        $upload = self::request('POST /', headers: ['Content-Length' => (string) (2 << 20)])
+            ->withUploadedFiles(['essay' => new UploadedFile(Utils::streamFor(''), 2 << 20, UPLOAD_ERR_OK)]);
+
+        self::assertSame('input:email=ip:203.0.113.7', $this->clientOf($form, 'input:email'));
+        self::assertSame('input:email=ip:203.0.113.7', $this->clientOf($upload, 'input:email'));
+    }
+
+    public function testABodyIsNeverBuiltIntoArrays(): void
+    {
+        $keys = range(0, 60_000 << 16, 1 << 16);
+        foreach (
+            [
+                'colliding keys' => '{"' . implode('":0,"', $keys) . '":0,"email":"ann"}',
+                'many lists' => '{"x":[' . str_repeat('[[0]],', 170_000) . '0],"email":"ann"}',
+                'deep lists' => '{"x":' . str_repeat('[', 500_000) . str_repeat(']', 500_000) . ',"email":"ann"}',
+                'a deep form' => implode('', array_map(fn ($n) => "k$n" . str_repeat('[a]', 64) . '&', range(1, 999)))
+                    . 'email=ann',
+            ] as $kind => $body
+        ) {
+            $request = self::request('POST /', body: $body);
+            memory_reset_peak_usage();
+            $before = memory_get_usage();
+
+            self::assertSame('input:email=' . self::hashOf('ann'), $this->clientOf($request, 'input:email'), $kind);
+            self::assertLessThan(3 << 20, memory_get_peak_usage() - $before, $kind);
+        }
     }
 
     public function testTheHandlerCanStillReadTheBody(): void

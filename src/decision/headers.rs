@@ -30,6 +30,15 @@ impl Style {
     }
 }
 
+/// What a limit counts, by the names of the IETF's fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unit {
+    #[default]
+    Requests,
+    ContentBytes,
+    ConcurrentRequests,
+}
+
 /// A header's name, as its place in [`Header::NAMES`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Header {
@@ -59,13 +68,25 @@ impl Header {
 }
 
 impl Decision {
+    /// Says what the limits of some keys count. The others count requests.
+    pub fn set_unit(&mut self, unit: Unit, applies_to: impl Fn(&[u8]) -> bool) {
+        let hits = self.hits().zip(0..).map(|(hit, index)| u32::from(applies_to(hit.key)) << index).sum();
+        self.other_unit = (unit, hits);
+    }
+
     /// Gives `emit` the style's headers, and `Retry-After` where a denial can pass.
     #[inline]
     pub fn headers(&self, style: Style, mut emit: impl FnMut(Header, &str)) {
         let (verdict, Some((_, decider))) = (&self.verdict, self.decider()) else { return };
         if style == Style::Draft10 {
             let mut policies: Vec<String> = Vec::new();
-            for policy in self.policies().map(|(_, policy)| policy_field(policy)) {
+            let (unit, hits) = self.other_unit;
+            let units =
+                (0..u32::BITS).map(|index| if hits >> index & 1 == 1 { unit } else { Unit::Requests });
+            let fields = self.hits().zip(units).flat_map(|(hit, unit)| {
+                hit.limit.policies().iter().map(move |policy| policy_field(policy, unit))
+            });
+            for policy in fields {
                 if !policies.contains(&policy) {
                     policies.push(policy);
                 }
@@ -92,8 +113,13 @@ impl Decision {
 
 /// A label holds no quote or backslash, so it is a structured field's string as it stands. A bucket's
 /// window is the time that its burst takes to refill.
-fn policy_field(policy: &Policy) -> String {
+fn policy_field(policy: &Policy, unit: Unit) -> String {
     let periods = if policy.drains() { policy.capacity as f64 / policy.count.max(1) as f64 } else { 1.0 };
     let window = whole_seconds((policy.period as f64 * periods) as i64).max(1);
-    format!("\"{}\";q={};w={window}", policy.label, policy.capacity)
+    let quota = format!("\"{}\";q={}", policy.label, policy.capacity);
+    match unit {
+        Unit::Requests => format!("{quota};w={window}"),
+        Unit::ContentBytes => format!("{quota};qu=\"content-bytes\";w={window}"),
+        Unit::ConcurrentRequests => format!("{quota};qu=\"concurrent-requests\""),
+    }
 }

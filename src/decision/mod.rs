@@ -9,7 +9,7 @@ use std::cell::Cell;
 use smallvec::SmallVec;
 
 pub use self::call::{Hit, Op, Outcome, PermitOp, Source, counters, every};
-pub use self::headers::{Header, Style};
+pub use self::headers::{Header, Style, Unit};
 pub use self::verdict::Verdict;
 use crate::limit::{Limit, Policy};
 use crate::process::forks;
@@ -21,6 +21,8 @@ pub struct Decision {
     charges: SmallVec<[(Limit, i64); 1]>,
     key_lengths: SmallVec<[u32; 4]>,
     keys: SmallVec<[u8; 56]>,
+    /// For the headers: a unit, and a bit for each hit that counts in it.
+    other_unit: (Unit, u32),
     /// Has no readings if the deny cache decided.
     pub(crate) outcome: Outcome,
     /// For a charge that has not been settled, the process that made it. A fork's copy settles nothing.
@@ -50,6 +52,7 @@ impl Decision {
             charges: SmallVec::new(),
             key_lengths: SmallVec::new(),
             keys: SmallVec::new(),
+            other_unit: (Unit::Requests, 0),
             outcome: Outcome::default(),
             open_in: Cell::new(None),
         }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::charge::{self, Charge, Kind};
 use super::rule::{CallablePath, RefundWhen};
-use crate::decision::{Decision, Hit, Op, Outcome, Verdict};
+use crate::decision::{Decision, Hit, Op, Outcome, Unit, Verdict};
 use crate::dsn::OnFailure;
 use crate::error::{Error, Result};
 use crate::limit::{Algorithm, Limit, Spec};
@@ -33,15 +33,23 @@ impl Admission {
         limiter: &Limiter,
         sleep: impl Fn(Micros) -> Result<()>,
     ) -> Result<Option<Decision>> {
-        if self.charges.iter().all(|charge| matches!(charge.kind, Kind::Limit(_))) {
+        if self
+            .charges
+            .iter()
+            .all(|charge| matches!(charge.kind, Kind::Limit(_)) && !charge.is_cost_body_size)
+        {
             return self.charge_limits(limiter, &sleep);
         }
         let mut decide = || {
             // Permits come first, because they can be given back exactly.
-            if let Some(refusal) = self.take_permits(limiter)? {
+            if let Some(mut refusal) = self.take_permits(limiter)? {
+                refusal.set_unit(Unit::ConcurrentRequests, |_| true);
                 return Ok(Some(refusal));
             }
-            let decision = self.charge_limits(limiter, &sleep)?;
+            let mut decision = self.charge_limits(limiter, &sleep)?;
+            if let Some(decision) = &mut decision {
+                decision.set_unit(Unit::ContentBytes, |key| self.is_by_size(key));
+            }
             if is_admitted(decision.as_ref()) {
                 self.try_shadows(limiter)?;
             }
@@ -102,17 +110,19 @@ impl Admission {
 
     /// 503 if no counter decided, 413 for a body that a limit can never fit, and otherwise 429.
     pub fn refusal_status(&self, denial: &Decision) -> i64 {
-        let is_by_size =
-            |key| self.charges.iter().any(|charge| charge.key == key && charge.is_cost_body_size);
         match denial.verdict {
             Verdict { violated: 0, .. } => 503,
             Verdict { delay: NEVER, limit: 1.., .. }
-                if denial.decider().is_some_and(|(key, _)| is_by_size(key)) =>
+                if denial.decider().is_some_and(|(key, _)| self.is_by_size(key)) =>
             {
                 413
             }
             _ => 429,
         }
+    }
+
+    fn is_by_size(&self, key: &[u8]) -> bool {
+        self.charges.iter().any(|charge| charge.key == key && charge.is_cost_body_size)
     }
 
     /// Gives the denial, if a permit is refused.

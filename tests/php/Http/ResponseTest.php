@@ -29,6 +29,30 @@ final class ResponseTest extends HttpTestCase
         }
     }
 
+    public function testDraft10NamesWhatIsNotCountedInRequests(): void
+    {
+        $middleware = $this->middleware([
+            '/*' => '9/minute as calls',
+            '/upload' => ['limit' => '10/hour as bytes', 'cost' => 'content-length'],
+            '/export' => ['concurrency' => 1],
+        ], headers: 'draft-10');
+        foreach ([200, 429] as $status) {
+            $upload = self::send($middleware, self::request('PUT /upload', body: 'six by'));
+            self::assertSame($status, $upload->getStatusCode());
+            self::assertSame(
+                '"calls";q=9;w=60, "bytes";q=10;qu="content-bytes";w=3600',
+                $upload->getHeaderLine('RateLimit-Policy'),
+            );
+        }
+        self::send($middleware, '/export', function () use ($middleware, &$second) {
+            $second = self::send($middleware, '/export');
+
+            return 200;
+        });
+
+        self::assertSame('"concurrency";q=1;qu="concurrent-requests"', $second->getHeaderLine('RateLimit-Policy'));
+    }
+
     public function testTheHandlerGetsTheDecision(): void
     {
         $this->middleware('5/minute')->process(self::request(), $handler = new Handler());

@@ -5,29 +5,17 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::key::escape;
+use super::options;
 use super::pattern::Pattern;
 use super::rule::{
     Bucket, CallablePath, Concurrency, Cost, Limits, Part, Question, RefundWhen, Rule, RuleSet,
 };
 use super::value::{Value, within};
 use crate::dsn::OnFailure;
-use crate::error::{Error, Result, nearest, quoted};
+use crate::error::{Error, Result, quoted};
 use crate::limit::{Algorithm, Limit, MAX_COUNT, MAX_PERIOD, MAX_POLICIES, Spec};
 use crate::time::{MINUTE, Micros, from_seconds, to_seconds};
 
-const OPTIONS: [&str; 11] = [
-    "limit",
-    "windowSeconds",
-    "by",
-    "cost",
-    "concurrency",
-    "ttl",
-    "shadow",
-    "refundWhen",
-    "onFailure",
-    "maxWait",
-    "name",
-];
 const DEFAULT_TTL: Micros = MINUTE;
 
 /// Whether a text or a list is the name of one of the app's functions or static methods.
@@ -149,7 +137,7 @@ struct RuleReader<'a> {
 
 impl<'a> RuleReader<'a> {
     fn rule(&mut self, pattern: &str, value: &Value) -> Result<Rule> {
-        self.check_option_names()?;
+        options::check_names(self.options)?;
         self.window = self.option("windowSeconds", |_, value| seconds(value, 0.001))?;
         let limits = match value {
             Value::Map(_) => self.option("limit", Self::limits)?,
@@ -179,18 +167,6 @@ impl<'a> RuleReader<'a> {
             return mistake("ttl is the life of a permit, and needs concurrency");
         }
         Ok(rule)
-    }
-
-    fn check_option_names(&self) -> Result<()> {
-        match self.options.iter().map(|(name, _)| name.as_str()).find(|name| !OPTIONS.contains(name)) {
-            None => Ok(()),
-            Some(_) if self.options.iter().any(|(name, _)| name == "default") => {
-                mistake(r#"a map of plans goes under "limit""#)
-            }
-            Some(name) => {
-                mistake(&format!("unknown option {}; did you mean {}?", quoted(name), nearest(name, OPTIONS)))
-            }
-        }
     }
 
     /// An option set to null is not set.

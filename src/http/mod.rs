@@ -15,6 +15,7 @@ pub mod file;
 pub mod forwarded;
 pub mod key;
 pub mod matcher;
+mod options;
 mod pattern;
 pub mod request;
 pub mod router;

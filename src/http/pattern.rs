@@ -2,7 +2,8 @@
 
 use percent_encoding::percent_decode_str;
 
-use crate::error::{Error, Result, nearest, quoted};
+use super::options::suggestion;
+use crate::error::{Error, Result, quoted};
 
 const MAX_SEGMENTS: usize = 64;
 const METHODS: [&str; 21] = [
@@ -68,8 +69,11 @@ impl Methods {
         for word in text.split(|c: char| c == '|' || c == ',' || c.is_whitespace()).filter(|w| !w.is_empty())
         {
             let unknown = || {
-                let likely = nearest(&word.to_ascii_uppercase(), METHODS);
-                Error::Value(format!("{} is not an HTTP method; did you mean {likely}?", quoted(word)))
+                let hint = match word.to_ascii_uppercase().as_str() {
+                    "ANY" | "ALL" | "*" => "for every method, write the path alone".into(),
+                    _ => suggestion(word, &METHODS),
+                };
+                Error::Value(format!("{} is not an HTTP method; {hint}", quoted(word)))
             };
             bits |= Self::named(word.as_bytes()).ok_or_else(unknown)?.0;
         }

@@ -62,14 +62,14 @@ final class Body
         if ($parsed === [] && $this->request->getUploadedFiles() === []) {
             $values = $field->inBody(
                 $type,
-                $this->text ??= $this->read(self::MAX_BYTES),
+                $this->text(self::MAX_BYTES),
                 \ini_parse_quantity((string) \ini_get('max_input_vars')),
                 \ini_parse_quantity((string) \ini_get('max_input_nesting_level')),
                 (string) \ini_get('arg_separator.input'),
             ) ?? throw new UnusableBody('The body of this request nests a field too deeply.', 400);
         } elseif (\stripos($type, 'application/x-www-form-urlencoded') === 0) {
             // PHP takes JSON that is sent as a form for a form, and some apps decode it all the same.
-            $values = [...$values, ...$field->inJson($this->text ??= $this->read(\PHP_INT_MAX))];
+            $values = [...$values, ...$field->inJson($this->text(\PHP_INT_MAX))];
         }
 
         // Whichever was counted, the app might act on the other.
@@ -96,6 +96,11 @@ final class Body
     private static function members(mixed $value): array
     {
         return \is_object($value) ? \get_object_vars($value) : (\is_array($value) ? $value : []);
+    }
+
+    private function text(int $maxBytes): string
+    {
+        return $this->text ??= $this->read($maxBytes);
     }
 
     private function read(int $maxBytes): string

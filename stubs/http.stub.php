@@ -83,6 +83,14 @@ namespace RateLimiter\Internal {
          * @param array<array-key, mixed> $server
          */
         public function match(string $method, string $path, array $server, string $forwarded): ?Admission {}
+
+        /**
+         * The address that a request is counted against, and whether that is a trusted proxy's.
+         *
+         * @param array<array-key, mixed> $server
+         * @return array{string, bool}
+         */
+        public function origin(array $server, string $forwarded): array {}
     }
 
     /**

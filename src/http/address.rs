@@ -2,9 +2,25 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::IpNet;
 
 use crate::error::{Error, Result, quoted};
+
+/// Words that stand for several ranges.
+const NAMED_RANGES: [(&str, &str); 2] = [
+    (
+        "private",
+        "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 ::1 fc00::/7 fe80::/10",
+    ),
+    // https://www.cloudflare.com/ips/
+    (
+        "cloudflare",
+        "103.21.244.0/22 103.22.200.0/22 103.31.4.0/22 104.16.0.0/13 104.24.0.0/14 108.162.192.0/18 \
+         131.0.72.0/22 141.101.64.0/18 162.158.0.0/15 172.64.0.0/13 173.245.48.0/20 188.114.96.0/20 \
+         190.93.240.0/20 197.234.240.0/22 198.41.128.0/17 2400:cb00::/32 2405:8100::/32 2405:b500::/32 \
+         2606:4700::/32 2803:f800::/32 2a06:98c0::/29 2c0f:f248::/32",
+    ),
+];
 
 /// Reads an address, dropping a port, brackets and a zone. An IPv4-mapped address comes back as IPv4.
 pub fn parse(text: &[u8]) -> Option<IpAddr> {
@@ -27,20 +43,15 @@ fn parse_v6(text: &str) -> Option<IpAddr> {
     Some(without_zone.parse::<Ipv6Addr>().ok()?.to_canonical())
 }
 
+/// Reads an address whose port follows its last colon, with no brackets needed.
+pub fn parse_before_port(text: &[u8]) -> Option<IpAddr> {
+    let (host, port) = str::from_utf8(text).ok()?.rsplit_once(':')?;
+    parse(host.as_bytes()).filter(|_| is_port(port))
+}
+
 /// A number, or RFC 7239's obfuscated `_name`.
 fn is_port(text: &str) -> bool {
     text.parse::<u16>().is_ok() || text.starts_with('_')
-}
-
-/// Whether only a machine on the operator's own network can have this address.
-pub fn is_private(address: IpAddr) -> bool {
-    const CARRIER_GRADE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(100, 64, 0, 0), 10);
-    match address {
-        IpAddr::V4(v4) => {
-            v4.is_private() || v4.is_loopback() || v4.is_link_local() || CARRIER_GRADE.contains(&v4)
-        }
-        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local(),
-    }
 }
 
 /// How many leading bits of an IPv6 address make one client.
@@ -56,10 +67,24 @@ impl Ipv6Prefix {
     }
 
     /// The addresses that count as the same client as this one.
+    ///
+    /// An IPv4 address inside an IPv6 one is taken out here, and not when it is read, so that trusting or
+    /// exempting an IPv4 range never covers a tunnel that claims to come from it.
     pub fn network(self, address: IpAddr) -> IpNet {
-        match address {
-            IpAddr::V4(_) => address.into(),
-            IpAddr::V6(_) => IpNet::new_assert(address, self.0).trunc(),
+        let IpAddr::V6(v6) = address else { return address.into() };
+        let ipv4 = |high: u16, low: u16| IpAddr::V4((u32::from(high) << 16 | u32::from(low)).into()).into();
+        match v6.segments() {
+            // Compatible (not `::1`), translated, and NAT64's well-known prefix.
+            [0, 0, 0, 0, 0, 0, high @ 0x100..=0xffff, low]
+            | [0, 0, 0, 0, 0xffff, 0, high, low]
+            | [0x64, 0xff9b, 0, 0, 0, 0, high, low] => ipv4(high, low),
+            // 6to4 gives one IPv4 address a whole /48.
+            [0x2002, high, low, ..] => ipv4(high, low),
+            // Teredo's /64 names its server. The client is at the end, inverted.
+            [0x2001, 0, .., high, low] => ipv4(!high, !low),
+            // NAT64's local prefix has no fixed place for the IPv4 address, but has one address for each.
+            [0x64, 0xff9b, 1, ..] => address.into(),
+            _ => IpNet::new_assert(address, self.0).trunc(),
         }
     }
 }
@@ -72,17 +97,22 @@ pub struct Ranges {
 }
 
 impl Ranges {
-    /// Each text holds addresses and CIDR ranges, apart by commas or spaces. `setting` names them in errors.
+    /// Each text holds addresses, CIDR ranges and the names of some, apart by commas or spaces. `setting` names
+    /// them in errors.
     pub fn parse<'a>(setting: &str, texts: impl IntoIterator<Item = &'a str>) -> Result<Self> {
         let mut ranges = Self::default();
         let words = texts.into_iter().flat_map(|text| text.split(|c: char| c == ',' || c.is_whitespace()));
-        for word in words.filter(|word| !word.is_empty()) {
+        let expanded = words.flat_map(|word| {
+            let named = NAMED_RANGES.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
+            named.map_or(word, |(_, ranges)| ranges).split_whitespace()
+        });
+        for word in expanded {
             match parse_range(word) {
                 Some(network) => ranges.networks.push(network),
                 None if word == "unix:" => ranges.unix_socket = true,
                 None => {
                     return Err(Error::Value(format!(
-                        "{setting}: {} is not an address or a range such as 10.0.0.0/8",
+                        "{setting}: {} is not an address or a range such as 10.0.0.0/8, private or cloudflare",
                         quoted(word)
                     )));
                 }

@@ -10,8 +10,13 @@ use crate::error::{Error, Result, quoted};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Syntax {
-    /// `X-Forwarded-For`, or a header with a single address.
+    ForwardedFor,
+    /// Any other header with an address, or a list of them.
     Addresses,
+    /// `CF-Connecting-IP`, which may hold a stand-in for an IPv6 address.
+    Cloudflare,
+    /// `CloudFront-Viewer-Address`, which always has a port and no brackets.
+    CloudFront,
     /// RFC 7239 `Forwarded`.
     Parameters,
 }
@@ -19,7 +24,7 @@ pub enum Syntax {
 impl Syntax {
     pub fn of_header(name: &[u8]) -> Result<Self> {
         if name == b"X-Forwarded-For" {
-            return Ok(Self::Addresses);
+            return Ok(Self::ForwardedFor);
         }
         // An underscore is the mark of a name taken from $_SERVER, which PSR-7 would never find.
         if name.is_empty() || !name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'-') {
@@ -28,27 +33,52 @@ impl Syntax {
                 "forwardedHeader: {name} is not a name such as X-Forwarded-For"
             )));
         }
-        Ok(if name.eq_ignore_ascii_case(b"forwarded") { Self::Parameters } else { Self::Addresses })
+        Ok(match name.to_ascii_lowercase().as_slice() {
+            b"x-forwarded-for" => Self::ForwardedFor,
+            b"cf-connecting-ip" => Self::Cloudflare,
+            b"cloudfront-viewer-address" => Self::CloudFront,
+            b"forwarded" => Self::Parameters,
+            _ => Self::Addresses,
+        })
     }
 
     fn address(self, hop: &[u8]) -> Option<IpAddr> {
         match self {
-            Self::Addresses => address::parse(hop),
             Self::Parameters => address::parse(for_parameter(hop)?),
+            // A short port could pass for the last group of an IPv6 address.
+            Self::CloudFront => address::parse_before_port(hop).or_else(|| address::parse(hop)),
+            _ => address::parse(hop).or_else(|| address::parse_before_port(hop)),
         }
     }
 }
 
+/// The address that a request is counted against, and where it stands among the hops.
+#[derive(Debug, Default)]
+pub struct Origin {
+    pub address: Option<IpAddr>,
+    /// It is a trusted proxy's, because no other was found.
+    pub is_trusted: bool,
+    /// The trusted proxy that gave the address.
+    pub named_by: Option<IpAddr>,
+    /// The request says that it was forwarded for someone else.
+    pub is_forwarding: bool,
+    /// Who that is, if it can be read.
+    pub next_hop: Option<IpAddr>,
+}
+
 /// The rightmost address that is not trusted, or the last good one before a malformed hop.
-pub fn client(peer: Option<IpAddr>, header: &[u8], syntax: Syntax, trusted: &Ranges) -> Option<IpAddr> {
+pub fn origin(peer: Option<IpAddr>, header: &[u8], syntax: Syntax, trusted: Option<&Ranges>) -> Origin {
     let mut hops = items_from_right(header, b',');
-    let mut client = peer;
-    while trusted.contains(client)
-        && let Some(address) = hops.next().and_then(|hop| syntax.address(hop))
-    {
-        client = Some(address);
+    let (mut address, mut named_by) = (peer, None);
+    loop {
+        let is_trusted = trusted.is_some_and(|trusted| trusted.contains(address));
+        let hop = hops.next();
+        let next_hop = hop.and_then(|hop| syntax.address(hop));
+        if !is_trusted || next_hop.is_none() {
+            return Origin { address, is_trusted, named_by, is_forwarding: hop.is_some(), next_hop };
+        }
+        (named_by, address) = (address, next_hop);
     }
-    client
 }
 
 /// The value of an element's one `for`.
@@ -88,7 +118,7 @@ mod tests {
 
     fn behind(peer: &str, header: impl AsRef<[u8]>, syntax: Syntax) -> String {
         let trusted = Ranges::parse("trustedProxies", ["10.0.0.0/8"]).unwrap();
-        client(peer.parse().ok(), header.as_ref(), syntax, &trusted).unwrap().to_string()
+        origin(peer.parse().ok(), header.as_ref(), syntax, Some(&trusted)).address.unwrap().to_string()
     }
 
     #[test]

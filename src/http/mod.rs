@@ -17,6 +17,7 @@ pub mod key;
 pub mod matcher;
 mod options;
 mod pattern;
+mod proxy_warning;
 pub mod request;
 pub mod router;
 pub mod rule;

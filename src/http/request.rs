@@ -29,7 +29,7 @@ pub struct Request {
 pub struct Facts {
     pub source: Source,
     pub address: Option<IpNet>,
-    /// A private address that is not trusted sent the forwarded header, and it is time to say so.
+    /// The address seems to be a proxy's, and it is time to say so.
     pub is_proxy_warning_due: bool,
     pub identity: Option<Identity>,
     pub plan: Option<Vec<u8>>,

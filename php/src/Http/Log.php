@@ -8,6 +8,7 @@ use Psr\Http\Message\ServerRequestInterface;
 use Psr\Log\LoggerInterface;
 use RateLimiter\Decision;
 use RateLimiter\Internal\Admission;
+use RateLimiter\Internal\Matcher;
 use RateLimiter\Rules;
 
 /**
@@ -38,14 +39,15 @@ final class Log
         }
     }
 
-    public function untrustedProxy(ServerRequestInterface $request, string $header): void
+    public function proxyCountedAsClient(ServerRequestInterface $request, Matcher $matcher, string $header): void
     {
-        $this->always(
-            'warning',
-            'Rate limiting ignores {header} from {peer}, so all clients behind it share one limit. '
-            . 'If it is your proxy, add it to trustedProxies.',
-            ['header' => $header, 'peer' => $request->getServerParams()['REMOTE_ADDR'] ?? 'unix:'],
-        );
+        [$peer, $isTrusted] = $matcher->origin($request->getServerParams(), $request->getHeaderLine($header));
+        $message = $isTrusted
+            ? 'Rate limiting finds no address in {header} from {peer}, so all clients behind it share one limit. '
+                . 'Set forwardedHeader to the header that this proxy writes.'
+            : 'Rate limiting ignores {header} from {peer}, so all clients behind it share one limit. '
+                . 'If it is your proxy, add it to trustedProxies.';
+        $this->always('warning', $message, ['header' => $header, 'peer' => $peer]);
     }
 
     /**

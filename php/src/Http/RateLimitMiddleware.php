@@ -38,7 +38,8 @@ final class RateLimitMiddleware implements MiddlewareInterface
 
     /**
      * @param array<array-key, mixed>|Rules|Limit|string $rules rules by pattern, or one limit for everything
-     * @param list<string>|string $trustedProxies addresses and ranges whose `$forwardedHeader` is believed
+     * @param list<string>|string $trustedProxies addresses, ranges, `private` or `cloudflare`: those whose
+     *     `$forwardedHeader` is believed
      * @param list<string>|string|(callable(ServerRequestInterface): bool) $exempt ranges, or a test
      * @param ?callable(string, ServerRequestInterface): bool $apiKey whether an `X-API-Key` is genuine
      * @param ?callable(ServerRequestInterface): (string|int|\UnitEnum|null) $plan
@@ -173,7 +174,7 @@ final class RateLimitMiddleware implements MiddlewareInterface
         [$status, $refunds] = [null, []];
         try {
             if ($admission->isProxyWarningDue()) {
-                (new Log($this->logger))->untrustedProxy($request, $this->forwardedHeader);
+                (new Log($this->logger))->proxyCountedAsClient($request, $this->matcher, $this->forwardedHeader);
             }
             foreach ($admission->notices($this->limiter) as $notice) {
                 (new Log($this->logger))->notice($notice);

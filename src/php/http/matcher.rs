@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use ext_php_rs::ffi::IS_STRING;
-use ext_php_rs::types::Zval;
+use ext_php_rs::types::{ZendHashTable, Zval};
 
 use super::rule_set::RuleSetObject;
 use super::{admission, compiled, required};
@@ -44,6 +44,10 @@ pub fn register() -> Registered {
             .takes("server", Type::ARRAY)
             .takes("forwarded", Type::STRING)
             .returns(admission::OBJECT.or_null()),
+        Method::new("origin", handler!(origin))
+            .takes("server", Type::ARRAY)
+            .takes("forwarded", Type::STRING)
+            .returns(Type::ARRAY),
     ];
     Declaration::new("RateLimiter\\Internal\\Matcher", methods).register::<Matcher>()
 }
@@ -72,9 +76,18 @@ fn construct(given: Arguments) -> Answer {
 
 fn matching(given: Arguments) -> Answer {
     let (method, path, server, forwarded) = (given.text(0)?, given.text(1)?, given.array(2)?, given.text(3)?);
-    let variable = |name: &str| Some(server.get(name)?.dereference().zend_str()?.as_bytes());
-    let head =
-        Head { method, path, script: variable("SCRIPT_NAME"), peer: variable("REMOTE_ADDR"), forwarded };
+    let head = Head { method, path, forwarded, server: &|name| variable(server, name) };
     let request = given.this::<Matcher>()?.matching(&head);
     Ok(zend::optional(request.map(|request| admission::to_object(Some(request), Default::default()))))
+}
+
+fn origin(given: Arguments) -> Answer {
+    let server = given.array(0)?;
+    let origin = given.this::<Matcher>()?.origin(&|name| variable(server, name), given.text(1)?);
+    let address = origin.address.map_or("unix:".into(), |address| address.to_string());
+    Ok(zend::list([zend::string(address), zend::boolean(origin.is_trusted)]))
+}
+
+fn variable<'a>(server: &'a ZendHashTable, name: &str) -> Option<&'a [u8]> {
+    Some(server.get(name)?.dereference().zend_str()?.as_bytes())
 }

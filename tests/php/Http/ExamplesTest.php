@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace RateLimiter\Tests\Http;
 
+use Nyholm\Psr7\Factory\Psr17Factory;
 use PHPUnit\Framework\Attributes\DataProviderExternal;
 use RateLimiter\Tests\Support\Docs;
 use RateLimiter\Tests\Support\HttpClient;
@@ -58,6 +59,26 @@ final class ExamplesTest extends HttpTestCase
         ]);
 
         self::assertSame(100, self::admitted($middleware, '/api/users', 101));
+    }
+
+    public function testInsideCorsPreflightsAreFreeAndABrowserCanReadADenial(): void
+    {
+        ['cors' => $cors] = Docs::run(self::PAGE, 'CORS', ['responseFactory' => new Psr17Factory()]);
+        $limited = new Handler(fn ($request) => self::send($this->middleware('1/minute'), $request));
+        $origin = ['Origin' => 'https://app.example.com'];
+        $preflight = self::request('OPTIONS /', headers: $origin + ['Access-Control-Request-Method' => 'POST']);
+        $post = self::request('POST /', headers: $origin);
+        $responses = array_map(fn ($request) => $cors($request, $limited), [$preflight, $post, $preflight, $post]);
+
+        self::assertSame([204, 200, 204, 429], array_map(fn ($response) => $response->getStatusCode(), $responses));
+        self::assertSame($origin['Origin'], $responses[3]->getHeaderLine('Access-Control-Allow-Origin'));
+        self::assertEqualsCanonicalizing(
+            preg_grep('/^(Retry|RateLimit)/', array_keys($responses[3]->getHeaders())),
+            explode(', ', $responses[3]->getHeaderLine('Access-Control-Expose-Headers')),
+        );
+
+        $exempting = $this->middleware(['OPTIONS /*' => null, 'default' => '1/minute']);
+        self::assertSame([200, 200, 200, 429], self::statuses($exempting, [$preflight, $post, $preflight, $post]));
     }
 
     public function testOutsideHttp(): void

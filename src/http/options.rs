@@ -38,7 +38,7 @@ const HINTS: [(&str, &str); 11] = [
     ),
     ("rate max maxattempts maxrequests attempts requests points quota plans", "did you mean limit?"),
     ("key keyby keygenerator identifier scope", "did you mean by?"),
-    ("refund skipsuccessfulrequests skipfailedrequests", "did you mean refundWhen?"),
+    ("refund refundon refundif skipsuccessfulrequests skipfailedrequests", "did you mean refundWhen?"),
     ("weight tokens", "did you mean cost?"),
     ("method methods path paths route url pattern", r#"that goes in the pattern, as in "POST /login""#),
     ("message status statuscode response", "the middleware's onDenied argument makes the response"),

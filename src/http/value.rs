@@ -25,16 +25,23 @@ pub enum Value {
 }
 
 impl Value {
-    /// Reads UTF-8, or UTF-16 with a byte-order mark. A key given twice is an error, as it would lose a rule.
+    /// Reads UTF-8, or UTF-16 with a byte-order mark, with comments and trailing commas. A key given twice is an
+    /// error, as it would lose a rule.
     pub fn from_json(bytes: &[u8]) -> Result<Self> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         if malformed {
             return Err(Error::Value("the text is not valid UTF-8; save the file as UTF-8".into()));
         }
-        serde_json::from_str(&text).map_err(|error| {
+        let json = without_comments(text.as_bytes());
+        if json.trim_ascii().is_empty() {
+            return Err(Error::Value("the file is empty; for no rules, write {}".into()));
+        }
+        serde_json::from_slice(&json).map_err(|error| {
             let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
-            let hint = match line.as_bytes().get(error.column().saturating_sub(1)) {
-                Some(b'/' | b'#') => "; JSON has no comments, but a .php rules file may",
+            let hint = match line.get(error.column().saturating_sub(1)..).and_then(|rest| rest.chars().next())
+            {
+                Some('\'' | '‘' | '“' | '„') => "; JSON takes only straight double quotes",
+                Some('`') => "; remove the Markdown fence",
                 _ => "",
             };
             Error::Value(format!("invalid JSON: {error}, in {}{hint}", quoted(line.trim())))
@@ -88,6 +95,17 @@ impl Value {
         };
         Error::Value(format!("expected {expected}, got {given}"))
     }
+}
+
+/// Blanks comments and trailing commas. All else keeps its line and column, for the parser's errors.
+fn without_comments(text: &[u8]) -> Vec<u8> {
+    let mut json = text.to_vec();
+    if json_strip_comments::strip_slice(&mut json).is_err() {
+        // It stopped just after blanking a slash that starts no comment.
+        let slash = json.iter().zip(text).rposition(|(now, before)| now != before).unwrap_or(0);
+        json[slash] = text[slash];
+    }
+    json.iter().zip(text).map(|(&now, &before)| if before == b'\n' { before } else { now }).collect()
 }
 
 /// Says where a mistake is: "`place`: cause".

@@ -94,16 +94,33 @@ final class RulesTest extends HttpTestCase
         self::assertSame('5/minute', self::limitOf(Rules::fromFile(TempDir::file('RULES.PHP', "\u{feff}$php"))));
     }
 
+    public function testAFileMayHaveCommentsAndTrailingCommas(): void
+    {
+        $rules = Rules::fromFile(TempDir::file('a.json', <<<'JSON'
+            // Zoë's "limits"
+            {
+                "/a/*": {"limit": ["1/s", /* "5/m", */ "9/h",], "name": "a // b,}"}, # per client
+                // "/a/b": null,
+            }
+            JSON));
+
+        $limits = array_map(strval(...), $rules->limitsFor('GET', '/a/b', 1));
+        self::assertSame(['a // b,}|user:1' => '1/second; 9/hour'], $limits);
+    }
+
     public function testAFilesMistakeNamesTheFileAndTheCause(): void
     {
         foreach (
             [
                 ['a.json', '{"/a": {"limt": "1/s"}}', 'rule "/a": unknown option "limt"'],
-                ['a.json', "{\"/a\": \"1/s\",\n}", 'invalid JSON: trailing comma at line 2'],
+                ['a.json', "/* A\nB */ {\n\"/a\": NaN}", 'invalid JSON: expected value at line 3'],
+                ['a.json', '{"/a": "1/s" /* , "/b": "1/s"}', 'invalid JSON'],
+                ['a.json', '{/a: "1/s"}', 'invalid JSON: key must be a string at line 1'],
+                ['a.json', '“1/s”', 'invalid JSON: expected value at line 1 column 1, in "“1/s”"; JSON takes only'],
                 ['a.json', '{"/a": "1/s", "/a": "9/s"}', 'invalid JSON: the key "/a" is given twice'],
                 ['a.json', "{\"/caf\xe9\": null}", 'the text is not valid UTF-8'],
-                ['a.json', '// Us', 'invalid JSON: expected value at line 1 column 1, in "// Us"; JSON has no comm'],
-                ['a.json', '', 'invalid JSON'],
+                ['a.json', '// Us', 'the file is empty'],
+                ['a.json', '', 'the file is empty'],
                 ['a.json', str_repeat('[', 100_000), 'invalid JSON: recursion limit'],
                 ['a.php', "<?php\nreturn [", 'line 2: '],
                 ['a.php', '<?php $rules = [];', 'the file must start with <?php and return the rules'],

@@ -56,6 +56,7 @@ final class ReplayTest extends TestCase
             'members' => new Run(['replay', $file(gzencode($odd) . gzencode('') . gzencode($even)), ...$rules]),
             'two servers' => new Run(['replay', $file($odd), $file(gzencode($even)), $file(''), ...$rules]),
             'Windows' => new Run(['replay', $file("\u{feff}" . rtrim(str_replace("\n", "\r\n", $log))), ...$rules]),
+            'blank lines' => new Run(['replay', $file("\n$odd \r\n$even\n\n"), ...$rules]),
             'pipe' => new Run(['replay', '-', ...$rules], input: $log),
             'gzip pipe' => new Run(['replay', '/dev/stdin', ...$rules], input: gzencode($log)),
         ];
@@ -64,6 +65,19 @@ final class ReplayTest extends TestCase
         }
         $shell = ['bash', '-c', '"$0" "$1" replay <(cat "$2") "${@:3}"', PHP_BINARY, Run::PROGRAM, $file($log)];
         self::assertSame($report, json_decode(Process::run([...$shell, ...$rules]), true));
+    }
+
+    public function testReadsMoreFilesThanCanBeOpenAtOnce(): void
+    {
+        $folder = TempDir::create();
+        foreach (range(0, 199) as $at) {
+            file_put_contents("$folder/$at.gz", gzencode(self::line(60 * $at) . self::line(60 * $at + 1)));
+        }
+        $replay = [PHP_BINARY, Run::PROGRAM, 'replay', '--rules', Run::rules(['default' => '1/30s']), '--json'];
+
+        $output = Process::run(['bash', '-c', 'ulimit -n 64; exec "$@"', '-', ...$replay, ...glob("$folder/*")]);
+
+        self::assertSame([400, 200], [json_decode($output)->requests, json_decode($output)->denied]);
     }
 
     public static function lines(): array
@@ -237,7 +251,8 @@ final class ReplayTest extends TestCase
         $logs = [
             'cut short' => TempDir::file('log', substr(gzencode(str_repeat(self::line(0), 9)), 0, -9)),
             'damaged' => TempDir::file('log', "\x1f\x8b" . str_repeat('x', 99)),
-            'none is a request' => TempDir::file('log', "{\"time\":1}\n"),
+            '--format' => TempDir::file('log', "{\"time\":1}\n"),
+            'none is a request' => TempDir::file('log', self::line(0, request: '-')),
             'no such readable file' => 'data://text/plain,' . self::line(0),
             'readable' => TempDir::create(),
         ];

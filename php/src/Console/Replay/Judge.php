@@ -37,7 +37,7 @@ final class Judge
         return $this->limiter->stats()['evictions'];
     }
 
-    /** A log has whole seconds, so the requests of one are spread evenly over it. */
+    /** Times are read to the second, so the requests of one are spread evenly over it. */
     public function judgeSecond(int $second, string $requests): void
     {
         $this->first ??= $second;
@@ -46,10 +46,13 @@ final class Judge
         $lines = \explode("\n", $requests, -1);
         $step = ((float) $second + 0.999 - $from) / (float) \count($lines);
         $this->requests += \count($lines);
+        $hasEscapes = \str_contains($requests, '\\');
 
         foreach ($lines as $place => $line) {
             [$address, $method, $status, $forwarded, $path] = \explode("\t", $line);
-            $path = \str_contains($path, '\\') ? \stripcslashes($path) : $path;
+            if ($hasEscapes && \str_contains($line, '\\')) {
+                [$path, $forwarded] = [self::unescape($path), self::unescape($forwarded)];
+            }
             $forwarded = $forwarded === '-' ? '' : $forwarded;
             $server = ['REMOTE_ADDR' => $address, 'SCRIPT_NAME' => $this->script];
             $admission = $this->matcher->match($method, $path, $server, $forwarded);
@@ -62,5 +65,15 @@ final class Judge
                 ?? throw new \ValueError('The counters do not fit in memory. Run it again with a larger --size.');
             $this->tally->count($deniedByKey, (int) $this->now);
         }
+    }
+
+    /** Servers escape as C does, or as JSON does. */
+    private static function unescape(string $text): string
+    {
+        return \stripcslashes((string) \preg_replace_callback(
+            '/\\\\\\\\(*SKIP)(*F)|(?:\\\\u[\da-fA-F]{4})++/',
+            static fn (array $match): string => \addslashes((string) \json_decode("\"$match[0]\"")),
+            $text,
+        ));
     }
 }

@@ -17,28 +17,29 @@ final class LogFile
     /** Deflate expands at most about a thousandfold. */
     private const GZIP_BLOCK_BYTES = 1 << 10;
 
-    /** Null for a pipe. */
+    /** Null for a pipe, which can be read only once. */
     public readonly ?int $size;
     public int $bytesRead = 0;
 
-    /** @var resource */
-    private $stream;
+    private readonly string $path;
 
     /** @param string $name a path, never a URL, or `-` for standard input */
     public function __construct(public readonly string $name)
     {
         // PHP cannot follow the links under /dev that lead to a pipe.
-        $path = match (true) {
+        $this->path = match (true) {
             $name === '-', $name === '/dev/stdin' => 'php://stdin',
             \str_starts_with($name, '/dev/fd/') => 'php://fd/' . \basename($name),
             default => \str_starts_with($name, '/') ? $name : "./$name",
         };
-        $this->stream = (\is_dir($path) ? false : @\fopen($path, 'rb'))
-            ?: throw new \ValueError("$name: there is no such readable file");
-        $this->size = (int) (\fstat($this->stream)['size'] ?? 0) ?: null;
+        $this->size = \is_file($this->path) ? (int) \filesize($this->path) : null;
     }
 
-    /** @return \Generator<int, string> each ends with a line break */
+    /**
+     * The file is open only for as long as the generator lives.
+     *
+     * @return \Generator<int, string> each ends with a line break
+     */
     public function lines(): \Generator
     {
         $start = '';
@@ -59,21 +60,33 @@ final class LogFile
                 [$start, $isTooLong] = ['?', true];
             }
         }
-        if ($start !== '') {
-            yield "$start\n";
-        }
     }
 
-    /** @return \Generator<int, string> */
+    /** @return \Generator<int, string> each has enough text to tell a format by, and the last ends a line */
     private function blocks(): \Generator
     {
-        $block = $this->read(2);
-        if ($block === "\x1f\x8b") {
-            yield from $this->inflated($block);
-
-            return;
+        $stream = (\is_dir($this->path) ? false : @\fopen($this->path, 'rb'))
+            ?: throw new \ValueError("$this->name: there is no such readable file");
+        $this->bytesRead = 0;
+        $start = $this->read($stream, 2);
+        $text = '';
+        foreach ($start === "\x1f\x8b" ? $this->inflated($stream, $start) : $this->plain($stream, $start) as $block) {
+            if ($block !== '' && \strlen($text) >= self::BLOCK_BYTES) {
+                yield $text;
+                $text = '';
+            }
+            $text .= $block;
         }
-        for (; $block !== ''; $block = $this->read(self::BLOCK_BYTES)) {
+        yield $text === '' || \str_ends_with($text, "\n") ? $text : "$text\n";
+    }
+
+    /**
+     * @param resource $stream
+     * @return \Generator<int, string>
+     */
+    private function plain(mixed $stream, string $block): \Generator
+    {
+        for (; $block !== ''; $block = $this->read($stream, self::BLOCK_BYTES)) {
             yield $block;
         }
     }
@@ -81,9 +94,10 @@ final class LogFile
     /**
      * PHP's gzip streams cannot read a pipe, and take a file that was cut short for a whole one.
      *
+     * @param resource $stream
      * @return \Generator<int, string>
      */
-    private function inflated(string $block): \Generator
+    private function inflated(mixed $stream, string $block): \Generator
     {
         $damaged = new \ValueError("$this->name: the gzip data is damaged or cut short");
         // A file may hold several members, one after another.
@@ -94,14 +108,15 @@ final class LogFile
                 $text = $block === '' ? false : @\inflate_add($member, $block);
                 yield $text === false ? throw $damaged : $text;
                 $block = \substr($block, \inflate_get_read_len($member) - $before);
-                $block = $block === '' ? $this->read(self::GZIP_BLOCK_BYTES) : $block;
+                $block = $block === '' ? $this->read($stream, self::GZIP_BLOCK_BYTES) : $block;
             } while (\inflate_get_status($member) !== \ZLIB_STREAM_END);
         }
     }
 
-    private function read(int $bytes): string
+    /** @param resource $stream */
+    private function read(mixed $stream, int $bytes): string
     {
-        $block = (string) \stream_get_contents($this->stream, $bytes);
+        $block = (string) \stream_get_contents($stream, $bytes);
         $this->bytesRead += \strlen($block);
 
         return $block;

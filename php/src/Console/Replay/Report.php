@@ -4,6 +4,7 @@ declare(strict_types=1);
 
 namespace RateLimiter\Console\Replay;
 
+use RateLimiter\Console\Replay\Format\Proxies;
 use RateLimiter\Console\Screen;
 use RateLimiter\Rules;
 
@@ -31,10 +32,11 @@ final class Report
     ];
 
     public function __construct(
-        private readonly LogFormat $format,
+        private readonly Parser $parser,
         private readonly Timeline $timeline,
         private readonly Judge $judge,
         private readonly Tally $tally,
+        private readonly Proxies $proxies,
     ) {
     }
 
@@ -42,9 +44,9 @@ final class Report
     {
         $reports = $this->rules($rules, $hasPlan, $rows);
         $totals = [
-            'lines' => $this->format->lines,
-            'unreadable' => $this->format->unreadable,
-            'without_request' => $this->format->withoutRequest,
+            'lines' => $this->parser->lines,
+            'unreadable' => $this->parser->unreadable,
+            'without_request' => $this->parser->withoutRequest,
             'out_of_order' => $this->timeline->tooLate,
             'requests' => $this->judge->requests,
             'denied' => $this->tally->denied,
@@ -135,6 +137,10 @@ final class Report
                 => !$this->tally->isExact,
             'Requests came through a proxy, and were counted against it. Name it in --trusted-proxies.'
                 => $this->judge->fromUntrustedProxy > 0,
+            "No line shows {$this->proxies->header}, so --trusted-proxies changed nothing. See --format."
+                => $this->proxies->areTrusted && !$this->parser->sawForwardedHeader,
+            'More than one line in a hundred could not be read. Check the log\'s format, and give it with --format.'
+                => 100 * $this->parser->unreadable > $this->parser->lines,
         ]));
     }
 }

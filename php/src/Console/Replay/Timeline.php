@@ -25,13 +25,13 @@ final class Timeline
     private int $reached = 0;
 
     /** @param list<LogFile> $files in any order */
-    public function __construct(private readonly array $files, private readonly LogFormat $format)
+    public function __construct(private readonly array $files, private readonly Parser $parser)
     {
     }
 
     /**
      * @param \Closure(): void $onProgress
-     * @return \Generator<int, string> each second's requests, as `LogFormat` writes them
+     * @return \Generator<int, string> each second's requests, as `Parser` writes them
      */
     public function seconds(\Closure $onProgress): \Generator
     {
@@ -60,22 +60,33 @@ final class Timeline
      */
     private function batches(\Closure $onProgress): \Generator
     {
-        $readers = \array_map(static fn (LogFile $file): \Generator => $file->lines(), $this->files);
-        $starts = \array_fill_keys(\array_keys($readers), -1);
-        $waiting = [];
+        $starts = \array_map($this->start(...), $this->files);
+        $readers = [];
         while ($starts !== []) {
             $file = (int) \array_search(\min($starts), $starts, true);
-            yield $waiting[$file] ?? [];
-            $reader = $readers[$file];
-            if ($reader->valid()) {
-                $batch = $waiting[$file] = $this->format->parse((string) $reader->current());
-                $starts[$file] = $batch === [] ? -1 : \min(\array_keys($batch));
-                $reader->next();
-                $onProgress();
-            } else {
-                unset($starts[$file], $waiting[$file]);
+            if (isset($readers[$file])) {
+                yield $readers[$file]->current() ?? [];
+                $readers[$file]->next();
             }
+            $reader = $readers[$file] ??= $this->parser->batches($this->files[$file]);
+            $starts[$file] = self::earliest($reader);
+            if (!$reader->valid()) {
+                unset($starts[$file], $readers[$file]);
+            }
+            $onProgress();
         }
+    }
+
+    /** Looks into a file and closes it until its turn, since a balancer writes hundreds a day. */
+    private function start(LogFile $file): int
+    {
+        return $file->size === null ? -1 : self::earliest((clone $this->parser)->batches($file));
+    }
+
+    /** @param \Generator<int, array<int, string>> $reader */
+    private static function earliest(\Generator $reader): int
+    {
+        return \min(\array_keys($reader->current() ?? []) ?: [-1]);
     }
 
     /** @return \Generator<int, string> */

@@ -17,6 +17,7 @@ final class Catalogue
         Suite\Laravel::class,
         Suite\Symfony::class,
         Suite\Processes::class,
+        Suite\Replay::class,
     ];
     private const INI = [
         'apc.enable_cli' => '1',

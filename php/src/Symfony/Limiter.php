@@ -75,9 +75,9 @@ final class Limiter implements LimiterInterface
     public static function rateLimit(Decision $decision, bool $accepted): RateLimit
     {
         $wait = $decision->delay ?: ($decision->remaining > 0 ? 0 : $decision->reset);
-        $retryAfter = $wait > 0
-            ? new \DateTimeImmutable(sprintf('@%.6F', microtime(true) + (is_finite($wait) ? $wait : self::FAR_AWAY)))
-            : new \DateTimeImmutable();
+        $retryAfter = new \DateTimeImmutable(
+            sprintf('@%.6F', microtime(true) + (is_finite($wait) ? $wait : self::FAR_AWAY)),
+        );
 
         return new RateLimit($decision->remaining, $retryAfter, $accepted, $decision->limit);
     }

@@ -166,6 +166,17 @@ final class LimiterTest extends TestCase
         new RateLimiterFactory($change + self::WINDOW, Stores::limiter('memory'));
     }
 
+    public function testTheRetryTimeIsInUtc(): void
+    {
+        $zone = date_default_timezone_get();
+        date_default_timezone_set('Asia/Tokyo');
+        $limiter = (new RateLimiterFactory(self::WINDOW, Stores::limiter('memory')))->create();
+        $times = array_map(fn ($tokens) => $limiter->consume($tokens)->getRetryAfter(), [0, 1, 4, 1]);
+        date_default_timezone_set($zone);
+
+        self::assertSame(array_fill(0, 4, '+00:00'), array_map(fn ($time) => $time->format('e'), $times));
+    }
+
     public function testTheDocumentedUse(): void
     {
         $example = Docs::run('docs/symfony.md', 'Without the framework', [], ['shm://myapp' => Stores::dsn('shm')]);

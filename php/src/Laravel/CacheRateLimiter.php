@@ -6,22 +6,48 @@ namespace RateLimiter\Laravel;
 
 use Closure;
 use Illuminate\Cache\RateLimiter as StockLimiter;
+use Illuminate\Cache\RedisStore;
+use Illuminate\Cache\Repository;
+use Illuminate\Contracts\Cache\Repository as Cache;
 use Illuminate\Contracts\Container\Container;
+use Illuminate\Contracts\Redis\Factory as Redis;
+use Illuminate\Http\Request;
 use RateLimiter\Decision;
 use RateLimiter\StoreException;
 
-/** What stands behind the `RateLimiter` facade. Not final, so that tests can mock the facade. */
+/**
+ * What stands behind the `RateLimiter` facade. Each method is Laravel's own while the store gives no answer.
+ * Not final, so that tests can mock the facade.
+ */
 class CacheRateLimiter extends StockLimiter
 {
     /** Reading a counter needs no period, and any gives the same answer. */
     private const ANY_PERIOD = 60;
     private const LONGEST_PLAIN_KEY = 1024;
 
-    /** @internal */
-    public function __construct(StockLimiter $stock, private readonly Store $store)
+    private ?StandIns $standIns = null;
+    /** @var array<string, array{Redis, Store}> */
+    private array $onConnections = [];
+
+    private function __construct(Cache $cache, private readonly Store $store)
     {
-        parent::__construct($stock->cache);
-        $this->limiters = $stock->limiters;
+        parent::__construct($cache);
+    }
+
+    /**
+     * An app's own subclass is left alone, since it has behaviour that ours lacks.
+     *
+     * @internal
+     */
+    public static function inPlaceOf(StockLimiter $stock, Settings $settings): StockLimiter
+    {
+        if ($stock::class !== StockLimiter::class || $settings->dsn() === '' && !Store::canAdopt($stock->cache)) {
+            return $stock;
+        }
+        $ours = new self($stock->cache, new Store($settings, $stock->cache));
+        $ours->limiters = $stock->limiters;
+
+        return $ours;
     }
 
     /**
@@ -44,12 +70,16 @@ class CacheRateLimiter extends StockLimiter
      */
     public function attempt(mixed $key, mixed $maxAttempts, Closure $callback, mixed $decaySeconds = 60): mixed
     {
-        $window = Counter::window((int) $maxAttempts, $this->secondsUntil($decaySeconds));
-        $decision = $this->store->limiter()->consume($this->storedKey($key), $window);
+        $seconds = $this->secondsUntil($decaySeconds);
+        $counter = $this->counter($key, (int) $maxAttempts, $seconds);
+        $decision = $this->store->ask(static fn (\RateLimiter $limiter): Decision => $limiter->consume(...$counter));
+        if ($decision === null) {
+            return parent::attempt((string) $key, (int) $maxAttempts, $callback, $seconds);
+        }
         try {
             return $decision->allowed ? $callback() ?? true : false;
         } catch (\Throwable $error) {
-            $decision->refund();
+            $this->store->ask(static fn (): bool => $decision->refund());
 
             throw $error;
         }
@@ -57,7 +87,13 @@ class CacheRateLimiter extends StockLimiter
 
     public function tooManyAttempts(mixed $key, mixed $maxAttempts): bool
     {
-        return !$this->peek($key, (int) $maxAttempts)->allowed;
+        $counter = $this->counter($key, (int) $maxAttempts);
+        // A policy's penalty starts with a denied hit, and Laravel's middleware makes none after a refusal.
+        $hasPolicy = $this->standIns?->behind((string) $key) !== null;
+
+        return $this->store->ask(static fn (\RateLimiter $limiter): bool => !$limiter->peek(...$counter)->allowed
+            && !($hasPolicy && $limiter->consume(...$counter)->allowed))
+            ?? parent::tooManyAttempts((string) $key, (int) $maxAttempts);
     }
 
     /** @param \DateTimeInterface|\DateInterval|int $decaySeconds */
@@ -69,39 +105,61 @@ class CacheRateLimiter extends StockLimiter
     /** @param \DateTimeInterface|\DateInterval|int $decaySeconds */
     public function increment(mixed $key, mixed $decaySeconds = 60, mixed $amount = 1): int
     {
-        $window = Counter::window(Counter::UNLIMITED, $this->secondsUntil($decaySeconds));
+        $seconds = $this->secondsUntil($decaySeconds);
+        [$stored, $limit] = $this->counter($key, Counter::UNLIMITED, $seconds);
+        $decision = $this->store->ask(
+            static fn (\RateLimiter $limiter): Decision => $limiter->adjust($stored, $limit, (int) $amount),
+        );
 
-        return Counter::UNLIMITED
-            - $this->store->limiter()->adjust($this->storedKey($key), $window, (int) $amount)->remaining;
+        return $decision === null ? parent::increment((string) $key, $seconds, (int) $amount) : self::used($decision);
     }
 
     public function attempts(mixed $key): int
     {
-        return Counter::UNLIMITED - $this->peek($key, Counter::UNLIMITED)->remaining;
+        $reading = $this->peek($key);
+
+        return $reading === null ? (int) parent::attempts((string) $key) : self::used($reading);
     }
 
     public function availableIn(mixed $key): int
     {
-        return $this->peek($key, Counter::UNLIMITED)->reset;
+        $reading = $this->peek($key);
+
+        return $reading === null ? (int) parent::availableIn((string) $key) : $reading->retryAfter ?? $reading->reset;
     }
 
-    /** An outage is reported and gives false, since it must not fail the login that clears its attempts. */
     public function resetAttempts(mixed $key): bool
     {
-        try {
-            $this->store->limiter()->reset($this->storedKey($key), Counter::window(1, self::ANY_PERIOD));
-
-            return true;
-        } catch (StoreException $outage) {
-            report($outage);
-
-            return false;
-        }
+        return $this->reset($key) ?? parent::resetAttempts((string) $key) === true;
     }
 
     public function clear(mixed $key): void
     {
-        $this->resetAttempts($key);
+        if ($this->reset($key) === null) {
+            parent::clear((string) $key);
+        }
+    }
+
+    /**
+     * For Laravel's own middleware, which is given only limits that it knows.
+     *
+     * @param \UnitEnum|string|int $name
+     */
+    public function limiter(mixed $name): ?Closure
+    {
+        $name = self::nameOf($name instanceof \UnitEnum ? $name : (string) $name);
+        $definition = $this->definition($name);
+        if ($definition === null) {
+            return null;
+        }
+        $standIns = $this->standIns ??= new StandIns();
+        $translated = fn (mixed $subject = null, mixed ...$more): mixed => $standIns->replace(
+            $name,
+            $definition($subject, ...$more),
+            fn (): string => $subject instanceof Request ? (new ThrottleRequests($this))->signature($subject) : '',
+        );
+
+        return (new StockLimiter($this->cache))->for($name, $translated)->limiter($name);
     }
 
     /**
@@ -115,10 +173,29 @@ class CacheRateLimiter extends StockLimiter
         return $this->limiters[$name] ?? null;
     }
 
-    /** @internal */
-    public function extension(): \RateLimiter
+    /**
+     * @internal
+     * @param ?string $connection where Laravel's `WithRedis` middleware would count, which takes no cache prefix
+     */
+    public function store(?string $connection = null): Store
     {
-        return $this->store->limiter();
+        if ($connection === null) {
+            return $this->store;
+        }
+        /** @var Redis $redis */
+        $redis = app('redis');
+        if (($this->onConnections[$connection][0] ?? null) !== $redis) {
+            $cache = new Repository(new RedisStore($redis, '', $connection));
+            $this->onConnections[$connection] = [$redis, $this->store->onConnection($cache, $connection)];
+        }
+
+        return $this->onConnections[$connection][1];
+    }
+
+    /** @internal */
+    public static function nameOf(\UnitEnum|string $name): string
+    {
+        return is_string($name) ? $name : (string) ($name instanceof \BackedEnum ? $name->value : $name->name);
     }
 
     /**
@@ -153,8 +230,42 @@ class CacheRateLimiter extends StockLimiter
         return $key === '' || strlen($key) > self::LONGEST_PLAIN_KEY ? hash('sha256', $key) : $key;
     }
 
-    private function peek(mixed $key, int $maxAttempts): Decision
+    /** @return array{string, string} the stored key and the limit */
+    private function counter(mixed $key, int $maxAttempts, int $seconds = self::ANY_PERIOD): array
     {
-        return $this->store->limiter()->peek($this->storedKey($key), Counter::window($maxAttempts, self::ANY_PERIOD));
+        $key = (string) $key;
+        [$key, $limit] = $this->standIns?->behind($key) ?? [$key, Counter::window($maxAttempts, $seconds)];
+
+        return [$this->storedKey($key), $limit];
+    }
+
+    private function peek(mixed $key): ?Decision
+    {
+        $counter = $this->counter($key, Counter::UNLIMITED);
+
+        return $this->store->ask(static fn (\RateLimiter $limiter): Decision => $limiter->peek(...$counter));
+    }
+
+    /** An outage is reported and gives false, since it must not fail the login that clears its attempts. */
+    private function reset(mixed $key): ?bool
+    {
+        $counter = $this->counter($key, 1);
+
+        return $this->store->ask(static function (\RateLimiter $limiter) use ($counter): bool {
+            try {
+                $limiter->reset(...$counter);
+
+                return true;
+            } catch (StoreException $outage) {
+                report($outage);
+
+                return false;
+            }
+        });
+    }
+
+    private static function used(Decision $decision): int
+    {
+        return $decision->limit - $decision->remaining;
     }
 }

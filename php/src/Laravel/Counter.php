@@ -15,8 +15,12 @@ use RateLimiter\Limit;
  */
 final class Counter
 {
+    /** The most that one call to the extension takes. */
+    public const MOST_IN_A_CALL = 32;
     /** The extension's largest count. */
     public const UNLIMITED = 1 << 47;
+    /** The extension's longest period, in seconds. */
+    private const LONGEST = 400 * 86400;
 
     /**
      * @param ?string $key null for a limit that names none
@@ -40,8 +44,9 @@ final class Counter
      */
     public static function window(int $maxAttempts, int $seconds): string
     {
-        return max(0, min($maxAttempts, self::UNLIMITED)) . '/' . ($seconds > 0 ? "{$seconds}s" : '1ms')
-            . ' fixed unaligned as laravel';
+        $period = $seconds > 0 ? min($seconds, self::LONGEST) . 's' : '1ms';
+
+        return max(0, min($maxAttempts, self::UNLIMITED)) . "/$period fixed unaligned as laravel";
     }
 
     public static function attempts(int $maxAttempts, int $seconds): self
@@ -86,7 +91,7 @@ final class Counter
         return $denial->retryAfter ?? $this->seconds;
     }
 
-    private static function of(mixed $limit): self
+    public static function of(mixed $limit): self
     {
         if ($limit instanceof StockLimit) {
             /** @var array{maxAttempts: int, decaySeconds?: int, decayMinutes?: int, afterCallback?: ?callable} $fields */

@@ -6,6 +6,8 @@ namespace RateLimiter\Laravel;
 
 use Illuminate\Cache\RateLimiter as StockLimiter;
 use Illuminate\Container\Container;
+use Illuminate\Contracts\Cache\Factory as Caches;
+use Illuminate\Contracts\Config\Repository as Config;
 use Illuminate\Contracts\Foundation\Application;
 use Illuminate\Foundation\Console\AboutCommand;
 use Illuminate\Routing\Middleware\ThrottleRequests as StockThrottle;
@@ -19,24 +21,42 @@ final class RateLimiterServiceProvider extends ServiceProvider
 {
     private const CONFIG = __DIR__ . '/config/ratelimiter.php';
 
+    private ?Settings $settings = null;
+    /** @var array{\RateLimiter, RateLimitMiddleware}|null */
+    private ?array $lastMiddleware = null;
+
     public function register(): void
     {
         $this->mergeConfigFrom(self::CONFIG, 'ratelimiter');
 
-        $this->app->singleton(Store::class, Store::choose(...));
-        $this->app->singleton(\RateLimiter::class, self::limiter(...));
-        $this->app->singleton(RateLimitMiddleware::class, self::middleware(...));
+        // Tenancy packages change these two later.
+        $config = new \SensitiveParameterValue(self::config($this->app)->all());
+        $storage = $this->app->storagePath();
+        $settings = fn (Application $app): Settings => $this->settings ??= Settings::read($app, $config, $storage);
+
+        // Not singletons, since each tenant has its own.
+        $this->app->bind(
+            \RateLimiter::class,
+            static fn (Application $app): \RateLimiter => self::store($app, $settings($app))->limiter(),
+        );
+        $this->app->bind(RateLimitMiddleware::class, $this->middleware(...));
 
         // A plain binding would be overwritten when the deferred cache provider loads.
-        $this->app->extend(StockLimiter::class, self::replaceLimiter(...));
+        $this->app->extend(
+            StockLimiter::class,
+            static fn (StockLimiter $stock, Application $app): StockLimiter
+                => CacheRateLimiter::inPlaceOf($stock, $settings($app)),
+        );
         Facade::clearResolvedInstance(StockLimiter::class);
 
         // Routes keep naming Laravel's classes, so priority, route caches and withoutMiddleware() work as before.
         foreach ([StockThrottle::class, ThrottleRequestsWithRedis::class] as $stock) {
-            $this->app->bind($stock, static function (Container $app) use ($stock): mixed {
+            $this->app->bindIf($stock, static function (Container $app) use ($stock): mixed {
                 $limiter = CacheRateLimiter::inChargeOf($app);
 
-                return $limiter === null ? $app->build($stock) : new ThrottleRequests($limiter);
+                return $limiter === null
+                    ? $app->build($stock)
+                    : new ThrottleRequests($limiter, withRedis: $stock !== StockThrottle::class);
             });
         }
     }
@@ -51,31 +71,36 @@ final class RateLimiterServiceProvider extends ServiceProvider
 
     private function describe(): string
     {
-        return CacheRateLimiter::inChargeOf($this->app) === null
-            ? 'Laravel (set RATELIMITER_DSN to use the extension)'
-            : Store::of($this->app)->scheme();
+        $store = CacheRateLimiter::inChargeOf($this->app)?->store();
+
+        return $store?->describe() ?? 'Laravel (set RATELIMITER_DSN to use the extension)';
     }
 
-    /** An app's own subclass of the limiter is left alone, since it has behaviour that ours lacks. */
-    private static function replaceLimiter(StockLimiter $stock, Application $app): StockLimiter
+    private static function store(Application $app, Settings $settings): Store
     {
-        $store = Store::of($app);
+        /** @var Caches $caches */
+        $caches = $app->make('cache');
 
-        return $stock::class === StockLimiter::class && $store->exists()
-            ? new CacheRateLimiter($stock, $store)
-            : $stock;
+        return CacheRateLimiter::inChargeOf($app)?->store()
+            ?? new Store($settings, $caches->store((string) self::config($app)->get('cache.limiter') ?: null));
     }
 
-    private static function limiter(Application $app): \RateLimiter
+    private static function config(Application $app): Config
     {
-        return Store::of($app)->limiter();
+        /** @var Config */
+        return $app->make('config');
     }
 
-    private static function middleware(Application $app): RateLimitMiddleware
+    private function middleware(Application $app): RateLimitMiddleware
     {
-        /** @var array<string, mixed> $arguments */
-        $arguments = config('ratelimiter.middleware', []);
+        /** @var \RateLimiter $limiter */
+        $limiter = $app->make(\RateLimiter::class);
+        if ($this->lastMiddleware === null || $this->lastMiddleware[0] !== $limiter) {
+            /** @var array<string, mixed> $arguments */
+            $arguments = config('ratelimiter.middleware', []);
+            $this->lastMiddleware = [$limiter, new RateLimitMiddleware($limiter, ...$arguments)];
+        }
 
-        return new RateLimitMiddleware(self::limiter($app), ...$arguments);
+        return $this->lastMiddleware[1];
     }
 }

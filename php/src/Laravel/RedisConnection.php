@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace RateLimiter\Laravel;
 
 use Illuminate\Support\ConfigurationUrlParser;
+use RateLimiter\ConfigurationException;
 
 /**
  * Reads one connection of `database.redis`, as phpredis and Predis would, into a DSN and options.
@@ -39,21 +40,24 @@ final class RedisConnection
         $this->tls = $this->readTls();
     }
 
-    /** @param array<array-key, mixed> $redis the value of `database.redis` */
-    public static function named(string $name, #[\SensitiveParameter] array $redis): self
+    /**
+     * @param array<array-key, mixed> $redis the value of `database.redis`
+     * @param array<array-key, mixed> $open the settings of the open client, which win
+     */
+    public static function named(string $name, #[\SensitiveParameter] array $redis, array $open = []): self
     {
         $clusters = isset($redis[$name]) ? [] : self::section($redis, 'clusters');
         $entry = self::section($redis, $name) ?: self::section($clusters, $name);
         $listed = isset($entry[0]);
         $nodes = $listed
             ? array_map(self::node(...), array_values(array_diff_key($entry, ['options' => 0, 'prefix' => 0])))
-            : (isset($redis[$name]) ? [self::node($redis[$name])] : []);
+            : (isset($redis[$name]) ? [$open + self::node($redis[$name])] : []);
 
         $options = self::section($entry, 'options') + self::section($clusters, 'options')
             + self::section($redis, 'options');
         $client = (string) ($redis['client'] ?? 'phpredis');
         $parameters = $client === 'predis' ? self::section($options, 'parameters') : [];
-        $settings = self::given(['prefix' => $entry['prefix'] ?? null]) + $options + ($nodes[0] ?? [])
+        $settings = $open + self::given(['prefix' => $entry['prefix'] ?? null]) + $options + ($nodes[0] ?? [])
             + (self::section($parameters, $name) ?: $parameters);
 
         return new self($client, $nodes, $settings, $listed);
@@ -64,38 +68,44 @@ final class RedisConnection
         return $this->text('prefix');
     }
 
-    /** Null for what the extension would not reach in the same way: another client, sharding, unverified TLS. */
-    public function dsn(): ?string
+    /** Differs between servers and between databases, and holds no secret. */
+    public function identity(): string
     {
-        if (!in_array($this->client, ['phpredis', 'predis'], true) || $this->nodes === [] || $this->hasOddTls()) {
-            return null;
-        }
-        if ($this->scheme === 'unix') {
-            $path = $this->text('path') ?: (string) strstr(self::host($this->settings), '/');
+        return implode(',', array_map(self::address(...), $this->nodes))
+            . "/{$this->text('path')}/{$this->text('service')}/{$this->database()}";
+    }
 
-            return $this->listed || $path === '' ? null : 'unix://' . strtr(rawurlencode($path), ['%2F' => '/']);
-        }
-
+    /** @throws ConfigurationException for what the extension would not reach in the same way */
+    public function dsn(): string
+    {
+        $path = $this->scheme === 'unix' ? $this->text('path') ?: strstr(self::host($this->settings), '/') : false;
         $form = match (true) {
-            !in_array($this->scheme, ['tcp', 'redis', ...self::TLS_SCHEMES], true) => null,
+            !in_array($this->client, ['phpredis', 'predis'], true) => self::refuse('has a custom client'),
+            $this->nodes === [] => self::refuse('is not in database.redis'),
+            $this->hasOddTls() => self::refuse('has TLS settings that the extension lacks'),
+            $path && !$this->listed => null,
+            !in_array($this->scheme, ['tcp', 'redis', ...self::TLS_SCHEMES], true)
+                => self::refuse('has an address that the extension cannot read'),
             !$this->listed => '',
-            $this->text('replication') === 'sentinel' => '+sentinel',
+            $this->hasSentinels() => '+sentinel',
             $this->client === 'phpredis', $this->text('cluster') === 'redis' && !$this->text('replication')
                 => '+cluster',
-            default => null,
+            default => self::refuse('is sharded or replicated by its client'),
         };
+        if ($form === null) {
+            return 'unix://' . strtr(rawurlencode((string) $path), ['%2F' => '/']);
+        }
         $hosts = implode(',', array_map(self::address(...), $this->nodes));
         $master = $form === '+sentinel' ? '/' . rawurlencode($this->text('service') ?: 'mymaster') : '';
 
-        return $form === null ? null : ($this->tls === null ? 'redis' : 'rediss') . "$form://$hosts$master";
+        return ($this->tls === null ? 'redis' : 'rediss') . "$form://$hosts$master";
     }
 
     /** @return array<string, string> */
     public function options(): array
     {
-        $sentinel = $this->text('replication') === 'sentinel';
-        // With sentinels, a node's own settings are a sentinel's, and `parameters` are the master's.
-        $server = $sentinel ? self::section($this->settings, 'parameters') : $this->settings;
+        $sentinel = $this->hasSentinels() ? $this->nodes[0] ?? [] : [];
+        $server = $this->server();
         $login = self::section($server, 'password') ?: self::section(self::section($server, 'context'), 'auth')
             ?: [$server['username'] ?? '', $server['password'] ?? ''];
         $password = (string) array_pop($login);
@@ -103,8 +113,10 @@ final class RedisConnection
         $options = [
             'username' => $password === '' ? '' : (string) array_pop($login),
             'password' => $password,
-            'sentinel_password' => $sentinel ? (string) ($this->nodes[0]['password'] ?? '') : '',
-            'db' => $this->listed && !$sentinel ? '' : (string) (int) ($server['database'] ?? 0),
+            'sentinel_username' => isset($sentinel['password']) ? (string) ($sentinel['username'] ?? '') : '',
+            'sentinel_password' => (string) ($sentinel['password'] ?? ''),
+            'db' => $this->listed && !$this->hasSentinels() ? '' : $this->database(),
+            'tls_verify' => $this->isUnverified() ? 'false' : '',
         ];
         foreach (array_intersect_key($this->tls ?? [], self::TLS_FILES) as $name => $_) {
             $options[self::TLS_FILES[$name]] = (string) ($this->tls[$name] ?? '');
@@ -113,15 +125,48 @@ final class RedisConnection
         return array_diff($options, ['']);
     }
 
+    private static function refuse(string $reason): never
+    {
+        throw new ConfigurationException("Set RATELIMITER_DSN: the app's Redis connection $reason");
+    }
+
+    private function hasSentinels(): bool
+    {
+        return $this->text('replication') === 'sentinel';
+    }
+
+    /**
+     * With sentinels, a node's own settings are a sentinel's, and `parameters` are the master's.
+     *
+     * @return array<array-key, mixed>
+     */
+    private function server(): array
+    {
+        return $this->hasSentinels() ? self::section($this->settings, 'parameters') : $this->settings;
+    }
+
+    private function database(): string
+    {
+        return (string) (int) ($this->server()['database'] ?? 0);
+    }
+
+    /** Without a check of the signature, anyone can make a certificate that passes a check of the name. */
+    private function isUnverified(): bool
+    {
+        return !($this->tls['verify_peer'] ?? true);
+    }
+
     private function hasOddTls(): bool
     {
         if ($this->tls === null) {
             return false;
         }
 
+        $unusual = array_diff_key($this->tls, self::TLS_FILES, $this->isUnverified() ? self::TLS_DEFAULTS : []);
+
         // Whether a context alone turns TLS on for one server depends on the version of Laravel.
         return !($this->listed || in_array($this->scheme, self::TLS_SCHEMES, true))
-            || array_diff_key($this->tls, self::TLS_FILES) + self::TLS_DEFAULTS != self::TLS_DEFAULTS;
+            || $unusual + self::TLS_DEFAULTS != self::TLS_DEFAULTS;
     }
 
     /** @return array<array-key, mixed>|null */

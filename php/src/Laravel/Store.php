@@ -4,97 +4,138 @@ declare(strict_types=1);
 
 namespace RateLimiter\Laravel;
 
-use Illuminate\Contracts\Config\Repository;
-use Illuminate\Contracts\Foundation\Application;
-use Illuminate\Support\Carbon;
+use Closure;
+use Illuminate\Cache\RedisStore;
+use Illuminate\Cache\Repository;
+use Illuminate\Contracts\Cache\Repository as Cache;
 use RateLimiter\ConfigurationException;
 
 /**
- * Where an app's counters go. Nothing is checked before the first use, so a bad DSN does not stop Artisan.
+ * The extension in place of one Laravel cache. Tenancy packages change a cache's prefix, connection or database
+ * while the app runs, so each use first looks where the cache would count now.
  *
  * @internal
  */
 final class Store
 {
-    private ?\RateLimiter $limiter = null;
+    /** Where the cache was when the next two were made. */
+    private ?Place $place = null;
+    private \RateLimiter|ConfigurationException|null $limiter = null;
+    /** Null under the app's own DSN, whose mistakes are thrown. */
+    private ?Handover $handover = null;
 
-    /** @param \SensitiveParameterValue|null $arguments those of `new RateLimiter()`, hidden from dumps of the app */
-    private function __construct(private readonly ?\SensitiveParameterValue $arguments)
-    {
+    /** @param ?string $connection the Redis connection that the cache was made for, if it is not `cache.limiter` */
+    public function __construct(
+        private readonly Settings $settings,
+        private readonly Cache $cache,
+        private readonly ?string $connection = null,
+    ) {
     }
 
-    public static function choose(Application $app): self
+    /** A subclass, such as a tagged cache, may make its keys in a way of its own. */
+    public static function canAdopt(Cache $cache): bool
     {
-        /** @var Repository $config */
-        $config = $app->make('config');
-        // APP_ENV=testing alone is no proof: a server or a queue worker may run with it.
-        $isolated = class_exists('PHPUnit\Framework\TestCase', false)
-            && $app->runningUnitTests()
-            && $config->get('ratelimiter.isolate_tests') !== false;
-        $arguments = $isolated ? ['memory://', ['clock' => self::now(...)]] : self::configured($config);
-
-        return new self($arguments === null ? null : new \SensitiveParameterValue($arguments));
+        return $cache::class === Repository::class && $cache->getStore()::class === RedisStore::class;
     }
 
-    /** The one of that app. */
-    public static function of(Application $app): self
+    /** For the middleware that counts on a Redis connection without going through a cache. */
+    public function onConnection(Cache $cache, string $connection): self
     {
-        /** @var self */
-        return $app->make(self::class);
+        return new self($this->settings, $cache, $connection);
     }
 
-    public function exists(): bool
-    {
-        return $this->arguments !== null;
-    }
-
+    /** For callers that Laravel's limiter cannot stand in for. */
     public function limiter(): \RateLimiter
     {
-        return $this->limiter ??= new \RateLimiter(...$this->arguments());
+        $limiter = $this->follow();
+
+        return $limiter instanceof \RateLimiter ? $limiter : throw $limiter;
     }
 
-    /** The DSN's scheme, which holds no secret. */
-    public function scheme(): string
+    /**
+     * @template T
+     * @param Closure(\RateLimiter): T $question
+     * @return T|null null where Laravel's limiter must answer
+     */
+    public function ask(Closure $question): mixed
     {
-        return (string) strstr($this->arguments()[0], '://', true);
+        $limiter = $this->follow();
+        if ($this->handover?->isInForce($limiter)) {
+            return null;
+        }
+        try {
+            return $question($limiter instanceof \RateLimiter ? $limiter : throw $limiter);
+        } catch (ConfigurationException $reason) {
+            $this->handOver($reason);
+
+            return null;
+        }
     }
 
-    /** @return array{string, array<string, mixed>} */
-    private function arguments(): array
+    public function handOver(ConfigurationException $reason): void
     {
-        /** @var array{string, array<string, mixed>} */
-        return $this->arguments?->getValue() ?? throw new ConfigurationException(
+        ($this->handover ?? throw $reason)->begin($reason);
+    }
+
+    /** The DSN's scheme, which holds no secret, or why Laravel's limiter answers. */
+    public function describe(): string
+    {
+        $limiter = $this->follow();
+        if ($this->handover !== null && $limiter instanceof ConfigurationException) {
+            return "Laravel ({$limiter->getMessage()})";
+        }
+        if ($this->handover?->isInForce($limiter)) {
+            return "Laravel (the app's log says why)";
+        }
+        $dsn = $this->settings->dsn() ?: $this->adoptable(new Place($this->cache))->dsn();
+
+        return (string) strstr($dsn, '://', true);
+    }
+
+    private function follow(): \RateLimiter|ConfigurationException
+    {
+        $place = new Place($this->cache);
+        if ($this->limiter !== null && $this->place !== null && $place->is($this->place)) {
+            return $this->limiter;
+        }
+        $this->place = $place;
+        try {
+            return $this->limiter = $this->settings->dsn() === '' ? $this->adopt($place) : $this->open($place);
+        } catch (ConfigurationException $mistake) {
+            return $this->limiter = $mistake;
+        }
+    }
+
+    private function adopt(Place $place): \RateLimiter
+    {
+        $connection = $this->adoptable($place);
+        $this->handover = new Handover($this->settings->storagePath, $connection->identity());
+        $chosen = $this->settings->prefix();
+        $prefix = $chosen === null
+            ? "{$connection->prefix()}{$place->prefix}rate_limit:"
+            : $chosen . $this->tenant()->suffix($place);
+
+        return $this->settings->limiter($connection->dsn(), $prefix, $connection->options());
+    }
+
+    private function adoptable(Place $place): RedisConnection
+    {
+        return (self::canAdopt($this->cache) ? $place->connection() : null) ?? throw new ConfigurationException(
             "Set RATELIMITER_DSN, such as redis://127.0.0.1 or shm://myapp: the app's cache store is not a Redis "
             . 'that the extension can use',
         );
     }
 
-    /** @return array{string, array<string, mixed>}|null */
-    private static function configured(Repository $config): ?array
+    private function open(Place $place): \RateLimiter
     {
-        /** @var array{dsn?: string|false|null, options?: array<string, mixed>} $ours */
-        $ours = $config->get('ratelimiter', []);
-        /** @var array{limiter?: ?string, default?: ?string, prefix?: ?string, stores: array<?string[]>} $caches */
-        $caches = $config->get('cache');
-        /** @var array<string, mixed> $redis */
-        $redis = $config->get('database.redis', []);
+        $tenant = $this->tenant();
+        $prefix = $this->settings->prefix() ?? "{$tenant->sharedPrefix()}rate_limit:";
 
-        $cache = $caches['stores'][($caches['limiter'] ?? null) ?: $caches['default'] ?? ''] ?? [];
-        $connection = RedisConnection::named(($cache['connection'] ?? null) ?: 'default', $redis);
-        $prefix = $connection->prefix() . ($cache['prefix'] ?? $caches['prefix'] ?? '') . 'rate_limit:';
-        $options = $ours['options'] ?? [];
-
-        $dsn = trim((string) ($ours['dsn'] ?? ''));
-        if ($dsn !== '') {
-            return [$dsn, preg_match('/[?&]prefix=/', $dsn) ? $options : $options + ['prefix' => $prefix]];
-        }
-        $dsn = ($cache['driver'] ?? null) === 'redis' ? $connection->dsn() : null;
-
-        return $dsn === null ? null : [$dsn, $options + ['prefix' => $prefix] + $connection->options()];
+        return $this->settings->limiter($this->settings->dsn(), $prefix . $tenant->suffix($place));
     }
 
-    private static function now(): float
+    private function tenant(): Tenant
     {
-        return Carbon::now()->getPreciseTimestamp() / 1e6;
+        return new Tenant($this->settings, $this->connection);
     }
 }

@@ -6,10 +6,13 @@ namespace RateLimiter\Laravel;
 
 use Closure;
 use Illuminate\Cache\RateLimiting\Unlimited;
+use Illuminate\Contracts\Redis\Factory as Redis;
 use Illuminate\Http\Exceptions\HttpResponseException;
 use Illuminate\Http\Exceptions\ThrottleRequestsException;
 use Illuminate\Http\Request;
 use Illuminate\Routing\Middleware\ThrottleRequests as StockThrottle;
+use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
+use RateLimiter\ConfigurationException;
 use RateLimiter\Decision;
 use RateLimiter\Internal\Admission;
 use Symfony\Component\HttpFoundation\Response;
@@ -25,9 +28,17 @@ final class ThrottleRequests extends StockThrottle
     /** How long a request may wait for its turn in a queue limit, so that one client cannot park every worker. */
     private const MAX_WAIT = 1.0;
 
-    public function __construct(private readonly CacheRateLimiter $counts)
+    /** @param bool $withRedis whether it replaces the middleware that counts on the default Redis connection */
+    public function __construct(private readonly CacheRateLimiter $counts, private readonly bool $withRedis = false)
     {
         parent::__construct($counts);
+    }
+
+    /** The key of the request's user, or else of its address. */
+    public function signature(Request $request): string
+    {
+        // With `shouldHashKeys(false)`, it may be a number.
+        return "{$this->resolveRequestSignature($request)}";
     }
 
     /**
@@ -50,7 +61,7 @@ final class ThrottleRequests extends StockThrottle
             $key = $this->counts->storedKey($prefix . $this->resolveRequestSignature($request));
             $counter = Counter::attempts($this->resolveMaxAttempts($request, $name), (int) (60 * $decayMinutes));
 
-            return $this->throttle($request, $next, [$key => $counter]);
+            return $this->throttle($request, $next, [$key => $counter]) ?? $this->asLaravel(func_get_args());
         }
 
         /** @var object|array<array-key, mixed>|string|null $limits */
@@ -66,19 +77,45 @@ final class ThrottleRequests extends StockThrottle
         };
         $counters = $limits instanceof Unlimited ? [] : $this->counts->keyed(Counter::listOf($limits), $keyOf);
 
-        return $counters === [] ? $next($request) : $this->throttle($request, $next, $counters);
+        return $counters === []
+            ? $next($request)
+            : $this->throttle($request, $next, $counters) ?? $this->asLaravel(func_get_args());
+    }
+
+    /**
+     * @param array<array-key, mixed> $arguments those of `handle()`
+     * @return Response
+     */
+    private function asLaravel(array $arguments): mixed
+    {
+        /** @var Redis $redis */
+        $redis = app('redis');
+        $stock = $this->withRedis
+            ? new ThrottleRequestsWithRedis($this->counts, $redis)
+            : new StockThrottle($this->counts);
+
+        // @mago-expect analysis:too-few-arguments(2)
+        return $stock->handle(...$arguments);
     }
 
     /**
      * @param Closure(Request): Response $next
      * @param array<array-key, Counter> $counters by stored key
+     * @return ?Response null, with nothing charged or run, where Laravel's own middleware must decide
      */
-    private function throttle(Request $request, Closure $next, array $counters): Response
+    private function throttle(Request $request, Closure $next, array $counters): ?Response
     {
-        $limiter = $this->counts->extension();
+        if (count($counters) > Counter::MOST_IN_A_CALL) {
+            return null;
+        }
+        $store = $this->counts->store($this->withRedis ? 'default' : null);
         $admission = Admission::ofLimits(Counter::limits($counters), self::MAX_WAIT);
-        /** @var Decision $decision since there is a limit */
-        $decision = $admission->admit($limiter, null, null, []);
+        [$limiter, $decision] = $store->ask(
+            static fn (\RateLimiter $limiter): array => [$limiter, $admission->admit($limiter, null, null, [])],
+        ) ?? [null, null];
+        if ($limiter === null || $decision === null) {
+            return null;
+        }
         $parts = count($counters) === 1 ? array_fill_keys(array_keys($counters), $decision) : $decision->byKey();
         if (!$decision->allowed) {
             throw $this->denial($request, $decision, $parts, $counters);
@@ -93,7 +130,11 @@ final class ThrottleRequests extends StockThrottle
             $limit = $counter->maxAttempts ?? $parts[$key]->limit;
             $this->addHeaders($response, $limit, $limit - $used);
         }
-        $admission->finish($limiter, $decision, $response->getStatusCode(), $refunds);
+        try {
+            $admission->finish($limiter, $decision, $response->getStatusCode(), $refunds);
+        } catch (ConfigurationException $reason) {
+            $store->handOver($reason);
+        }
 
         return $response;
     }

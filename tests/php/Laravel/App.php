@@ -27,7 +27,8 @@ final class App
     public static function create(array $config = [], bool $installed = true): string
     {
         $path = TempDir::create();
-        foreach (['app', 'config', 'bootstrap/cache', 'vendor/composer', 'storage/logs'] as $folder) {
+        $storage = ['storage/logs', 'storage/framework/cache'];
+        foreach (['app', 'config', 'bootstrap/cache', 'vendor/composer', ...$storage] as $folder) {
             mkdir("$path/$folder", recursive: true);
         }
         $package = json_decode(file_get_contents(__DIR__ . '/../../../composer.json'));

@@ -6,6 +6,7 @@ namespace RateLimiter\Tests\Laravel;
 
 use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\TestCase;
+use RateLimiter\ConfigurationException;
 use RateLimiter\Laravel\RedisConnection;
 
 /** Settings as apps have them. Nothing here connects. */
@@ -51,6 +52,11 @@ final class RedisConnectionTest extends TestCase
                 'rediss://db.test:6379',
                 $tls,
             ],
+            'TLS that is not verified' => [
+                ['cache' => 'rediss://url.test:1?context[stream][verify_peer]=0&context[stream][verify_peer_name]=0'],
+                'rediss://url.test:1',
+                ['db' => '0', 'tls_verify' => 'false'],
+            ],
             'a socket' => [['cache' => ['host' => 'unix:///run/a b.sock']], 'unix:///run/a%20b.sock', ['db' => '0']],
             'a cluster' => [
                 ['clusters' => ['cache' => $nodes]],
@@ -71,13 +77,13 @@ final class RedisConnectionTest extends TestCase
                 ['password' => 't'],
             ],
             "Predis's sentinels" => [
-                $predis + ['cache' => ['tcp://a.test:26379?password=s', 'tcp://b.test:26379', 'options' => [
+                $predis + ['cache' => ['tcp://a.test:26379?username=u&password=s', 'tcp://b.test:26379', 'options' => [
                     'replication' => 'sentinel',
                     'service' => 'main',
                     'parameters' => ['password' => 't', 'database' => 2],
                 ]]],
                 'redis+sentinel://a.test:26379,b.test:26379/main',
-                ['password' => 't', 'sentinel_password' => 's', 'db' => '2'],
+                ['password' => 't', 'sentinel_username' => 'u', 'sentinel_password' => 's', 'db' => '2'],
             ],
         ];
     }
@@ -94,24 +100,30 @@ final class RedisConnectionTest extends TestCase
     public static function foreignSettings(): array
     {
         $node = ['host' => 'db.test'];
+        $predis = ['client' => 'predis'];
 
         return [
-            'no such connection' => [['default' => $node]],
-            'another client' => [['client' => 'phpredis-sentinel', 'cache' => $node]],
-            'sharding' => [['client' => 'predis', 'clusters' => ['cache' => [$node, $node]]]],
-            'replication' => [['client' => 'predis', 'cache' => [$node, $node, 'options' => ['replication' => true]]]],
-            'unverified TLS' => [['cache' => ['url' => 'rediss://db.test?context[stream][verify_peer]=0']]],
-            'a pinned certificate' => [['cache' => 'rediss://db.test?context[stream][peer_fingerprint][sha1]=ab']],
-            'a context without TLS' => [['cache' => $node + ['context' => ['ssl' => ['verify_peer' => true]]]]],
-            'a malformed URL' => [['cache' => ['url' => 'redis:///:x']]],
-            'another scheme' => [['client' => 'predis', 'cache' => $node + ['scheme' => 'http']]],
+            'no such connection' => [['default' => $node], 'not in database.redis'],
+            'another client' => [['client' => 'phpredis-sentinel', 'cache' => $node], 'custom client'],
+            'sharding' => [$predis + ['clusters' => ['cache' => [$node, $node]]], 'sharded'],
+            'replication' => [$predis + ['cache' => [$node, $node, 'options' => ['replication' => 1]]], 'replicated'],
+            'any name from the authority' => [['cache' => 'rediss://db.test?context[ssl][verify_peer_name]=0'], 'TLS'],
+            'a pinned certificate' => [
+                ['cache' => 'rediss://db.test?context[ssl][verify_peer]=0&context[ssl][peer_fingerprint][sha1]=ab'],
+                'TLS',
+            ],
+            'a context without TLS' => [['cache' => $node + ['context' => ['ssl' => ['verify_peer' => true]]]], 'TLS'],
+            'a malformed URL' => [['cache' => ['url' => 'redis:///:x']], 'address'],
+            'another scheme' => [$predis + ['cache' => $node + ['scheme' => 'http']], 'address'],
         ];
     }
 
     #[DataProvider('foreignSettings')]
-    public function testWhatTheExtensionWouldReachOtherwiseHasNoDsn(array $redis): void
+    public function testWhatTheExtensionWouldReachOtherwiseHasNoDsn(array $redis, string $reason): void
     {
-        self::assertNull(RedisConnection::named('cache', $redis)->dsn());
+        $this->expectException(ConfigurationException::class);
+        $this->expectExceptionMessage($reason);
+        RedisConnection::named('cache', $redis)->dsn();
     }
 
     public function testTheConnectionsPrefixWins(): void

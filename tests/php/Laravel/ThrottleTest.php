@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace RateLimiter\Tests\Laravel;
 
 use Illuminate\Cache\RateLimiting\Limit;
+use Illuminate\Routing\Middleware\ThrottleRequests;
 use Illuminate\Routing\Middleware\ThrottleRequestsWithRedis;
 use Illuminate\Support\Facades\RateLimiter;
 use Illuminate\Support\Facades\Route;
@@ -12,6 +13,7 @@ use PHPUnit\Framework\Attributes\DataProvider;
 use PHPUnit\Framework\Attributes\DataProviderExternal;
 use PHPUnit\Framework\Attributes\RequiresPhpExtension;
 use RateLimiter\ConfigurationException;
+use RateLimiter\Laravel\RateLimiterServiceProvider;
 use RateLimiter\Laravel\Throttle;
 use RateLimiter\Limit as OurLimit;
 use RateLimiter\Tests\Support\Docs;
@@ -168,6 +170,50 @@ final class ThrottleTest extends LaravelTestCase
 
         self::assertSame([200, 200, 429], $this->statuses(3, '/page'));
         self::assertSame(2, RateLimiter::attempts(sha1('|127.0.0.1')));
+    }
+
+    public function testMoreLimitsThanOneCallTakes(): void
+    {
+        $this->bootFrozen();
+        $this->limit(fn () => array_map(fn ($max) => Limit::perMinute($max)->by($max), range(40, 2)));
+
+        self::assertSame([200, 200, 429], $this->statuses(3, '/page'));
+    }
+
+    public function testAPeriodOfYearsLasts400Days(): void
+    {
+        $this->bootFrozen();
+        $this->limit(fn () => Limit::perDay(1, 3650));
+
+        self::assertSame([200], $this->statuses(1, '/page'));
+        self::assertEquals(400 * 86400, $this->send('/page')->headers->get('Retry-After'));
+    }
+
+    public function testAnAppsOwnThrottleTakesOurLimits(): void
+    {
+        $this->bootFrozen();
+        $own = new class (RateLimiter::getFacadeRoot()) extends ThrottleRequests {
+        };
+        $this->app->instance('own', $own);
+        $this->limit(fn () => '3/minute penalty 1h; 100/day');
+        $this->route('/own', 'own:api');
+
+        self::assertSame('200 limit=3 remaining=2', self::summary($this->send('/own')));
+        self::assertSame([200], $this->statuses(1, '/page'));
+        self::assertSame([200, 429], $this->statuses(2, '/own'));
+        self::assertSame([200], $this->statuses(1, '/own', ['HTTP_X_USER' => '1']));
+        $this->travel(600);
+        self::assertStringStartsWith('429 limit=3 remaining=0 retry=3000 ', self::summary($this->send('/own')));
+    }
+
+    public function testAThrottleThatAnotherPackageBoundIsKept(): void
+    {
+        $this->bootFrozen(installed: false);
+        $this->app->bind(ThrottleRequests::class, fn () => fn () => response('', 418));
+        $this->app->register(RateLimiterServiceProvider::class);
+        $this->route('/page', 'throttle:1,1');
+
+        self::assertSame([418], $this->statuses(1, '/page'));
     }
 
     public function testSomethingOtherThanALimitIsNamed(): void

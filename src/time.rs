@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use once_cell::sync::Lazy;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::error::Result;
@@ -45,10 +46,23 @@ impl Clock {
     }
 }
 
-/// Time since the host started, the same for every process on it.
+/// Time since the host started, the same for every process on it, also in a container with a boot time of its own.
 #[inline]
 pub fn uptime() -> Micros {
-    read(ClockId::Boottime)
+    static OFFSET: Lazy<Micros> = Lazy::new(|| boot_time_offset().unwrap_or(0));
+    #[cfg(target_os = "linux")]
+    let clock = ClockId::Boottime;
+    #[cfg(not(target_os = "linux"))]
+    let clock = ClockId::Monotonic;
+    read(clock) - *OFFSET
+}
+
+/// What this process's time namespace adds to the host's clock.
+fn boot_time_offset() -> Option<Micros> {
+    let offsets = std::fs::read_to_string("/proc/self/timens_offsets").ok()?;
+    let line = offsets.lines().find_map(|line| line.strip_prefix("boottime"))?;
+    let mut numbers = line.split_whitespace().map(|number| number.parse::<i64>().ok());
+    Some(numbers.next()?? * SECOND + numbers.next()?? / 1_000)
 }
 
 #[inline]

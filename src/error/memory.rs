@@ -6,13 +6,13 @@ use super::Error;
 pub enum MemoryOutage {
     #[error("cannot use shared memory at {file}: {cause}")]
     Unusable { file: String, cause: String },
+    #[error("cannot use shared memory at {0}: another process is still setting it up")]
+    Unfinished(String),
     #[error("cannot map memory: {0}")]
     Unmapped(String),
     #[error("shared memory is locked by a process that is not running")]
     Stalled,
-    #[error(
-        "the table is full: nothing in it may be evicted, so new counters are denied; give it a larger \"size\""
-    )]
+    #[error("shared memory is full; give it a larger \"size\", or its folder more room")]
     Full,
 }
 

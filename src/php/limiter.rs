@@ -82,6 +82,7 @@ pub fn construct(given: Arguments) -> Answer {
             (_, false) => options.push((name.clone(), option_text(&name, value)?)),
         }
     }
+    super::open_basedir::check(&dsn, &options)?;
     let settings = (dsn, options);
     let known = LIMITERS.with_borrow(|limiters| limiters.get(&settings)).filter(|_| clock.is_none());
     let limiter = known.map_or_else(|| make(settings, clock.clone()), Ok)?;

@@ -11,6 +11,7 @@ mod decision;
 mod http;
 mod limit;
 mod limiter;
+mod open_basedir;
 mod permit;
 mod probe;
 mod shorthands;
@@ -31,6 +32,9 @@ fn module(module: ModuleBuilder) -> ModuleBuilder {
 /// Runs again if a server restarts PHP in the same process.
 extern "C" fn start(_kind: i32, _module: i32) -> i32 {
     log::set_sink(zend::log_error);
+    if !zend::is_command_line() {
+        crate::store::shm::prepare_stand_ins();
+    }
     let classes = [
         zend::register_exceptions,
         limit::register,

@@ -72,6 +72,8 @@ fn segment(given: Arguments) -> Answer {
     Ok(record([
         ("path", path(LimiterObject::argument(given)?)),
         ("bytes", number(bytes)),
+        ("ceiling", number(census.ceiling)),
+        ("has_old_workers", zend::boolean(census.has_old_workers)),
         ("counters", number(census.counters)),
         ("slots", number(census.slots)),
         ("log_entries", number(census.log_entries)),

@@ -2,17 +2,22 @@
 
 use std::slice;
 
+use super::host::Event;
 use super::interface::{Context, Store};
-use super::shm::{counters, permits};
-use crate::decision::{Decision, Hit, Op, Outcome, PermitOp, Source};
-use crate::error::{MemoryOutage, Result};
+use super::shm::{counters, needs_stand_in, permits};
+use crate::decision::{Decision, Hit, Op, Outcome, PermitOp, Source, every};
+use crate::dsn::OnFailure;
+use crate::error::Result;
+use crate::time::Micros;
 
 pub struct LocalStore;
 
 impl Store for LocalStore {
     fn apply(&self, context: &Context, op: Op, hits: &[Hit], decision: &mut Decision) -> Result<()> {
         // Knowing that there is one counter lets the compiler drop every loop: 1.3x APCu in place of 1x.
-        if let (Op::CONSUME, [hit], [_]) = (op, hits, hits[0].limit.policies()) {
+        if let (Op::CONSUME, [hit], [_], None) =
+            (op, hits, hits[0].limit.policies(), &context.memory.view.fault)
+        {
             if let Err(error) =
                 counters::consume_one(&context.memory, hit, context.now, &mut decision.outcome)
             {
@@ -20,9 +25,7 @@ impl Store for LocalStore {
             }
             decision.conclude(Op::CONSUME, slice::from_ref(hit));
         } else {
-            let outcome = counters::apply(&context.memory, op, hits, context.now);
-            *decision =
-                Decision::of(op, hits, outcome.or_else(|error| context.outcome_after(error, op, hits))?);
+            *decision = Decision::of(op, hits, outcome(context, op, hits, context.now)?);
         }
         Ok(())
     }
@@ -32,20 +35,14 @@ impl Store for LocalStore {
         for run in hits.chunks(64) {
             let now = context.clock.now()?;
             for hit in run {
-                let outcome = counters::apply(&context.memory, Op::CONSUME, slice::from_ref(hit), now);
-                each(
-                    hit,
-                    outcome
-                        .or_else(|error| context.outcome_after(error, Op::CONSUME, slice::from_ref(hit)))?,
-                );
+                each(hit, outcome(context, Op::CONSUME, slice::from_ref(hit), now)?);
             }
         }
         Ok(())
     }
 
     fn settle(&self, context: &Context, _: Source, corrections: &[Hit]) -> Result<()> {
-        let outcome = counters::apply(&context.memory, Op::Adjust, corrections, context.now)?;
-        if outcome.unanswered == 0 { Ok(()) } else { Err(MemoryOutage::Full.into()) }
+        counters::apply(&context.memory, Op::Adjust, corrections, context.now).map(drop)
     }
 
     fn permit(
@@ -56,7 +53,29 @@ impl Store for LocalStore {
         key: &[u8],
         id: i64,
     ) -> Result<(bool, Source)> {
-        let is_done = permits::apply(&context.memory, op, key, id, context.now)?;
-        Ok(is_done.map_or((false, Source::Nobody), |is_done| (is_done, Source::Store)))
+        let source = source(context)?;
+        Ok((permits::apply(&context.memory, op, key, id, context.now)? == Some(true), source))
     }
+}
+
+fn outcome(context: &Context, op: Op, hits: &[Hit], now: Micros) -> Result<Outcome> {
+    let outcome = source(context).and_then(|source| {
+        let fallback = if source == Source::Fallback { every(hits) } else { 0 };
+        let outcome = Outcome { fallback, ..counters::apply(&context.memory, op, hits, now)? };
+        match (&context.memory.view.fault, op) {
+            // These are meant to last, and a stand-in does not.
+            (Some(fault), Op::Block(_) | Op::Reset) => Err(fault.clone()),
+            _ => Ok(outcome),
+        }
+    });
+    outcome.or_else(|error| context.outcome_after(error, op, hits))
+}
+
+/// Memory that stands in for the store's own is its fallback, which only `local` asks for.
+#[inline]
+fn source(context: &Context) -> Result<Source> {
+    let Some(fault) = &context.memory.view.fault else { return Ok(Source::Store) };
+    context.memory.segment().stats().count(Event::Error, 1);
+    let is_covered = context.on_failure == OnFailure::Local && needs_stand_in(fault);
+    if is_covered { Ok(Source::Fallback) } else { Err(fault.clone()) }
 }

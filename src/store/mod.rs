@@ -16,18 +16,24 @@ use self::shm::{Location, Memory};
 use crate::dsn::{Config, PathOrName, Target};
 use crate::limit;
 
-/// The store, and the host's memory that it is in or that stands beside it. Does no I/O.
+/// The store, and the host's memory that it is in or that stands beside it. Opens neither.
 pub fn open(config: &Config) -> (Rc<dyn Store>, Rc<Memory>) {
-    let size = config.size.unwrap_or(32 << 20);
-    let shared = |location| Memory::shared(location, size, config.timeout);
-    let named = |name: String| shared(Location::Named(config.shm_dir.clone(), name));
+    let store: Rc<dyn Store> = match &config.target {
+        Target::Redis(servers) => Rc::new(RedisStore::new(servers.clone(), config)),
+        _ => Rc::new(LocalStore),
+    };
+    (store, Memory::new(location(config), config))
+}
+
+/// Where the store's shared memory is. None for `memory://`.
+pub fn location(config: &Config) -> Option<Location> {
+    let named = |name: String| Some(Location::Named(config.shm_dir.clone(), name));
     match &config.target {
-        Target::Memory => (Rc::new(LocalStore), Memory::private(size, config.timeout)),
-        Target::Shared(PathOrName::Name(name)) => (Rc::new(LocalStore), named(name.clone())),
-        Target::Shared(PathOrName::Path(path)) => (Rc::new(LocalStore), shared(Location::At(path.clone()))),
+        Target::Memory => None,
+        Target::Shared(PathOrName::Name(name)) => named(name.clone()),
+        Target::Shared(PathOrName::Path(path)) => Some(Location::At(path.clone())),
         Target::Redis(servers) => {
-            let name = format!("redis-{:016x}", limit::hash(servers.identity().as_bytes()) as u64);
-            (Rc::new(RedisStore::new(servers.clone(), config)), named(name))
+            named(format!("redis-{:016x}", limit::hash(servers.identity().as_bytes()) as u64))
         }
     }
 }

@@ -12,25 +12,28 @@ fn table(size: &str) -> (Limiter, Time) {
     (Limiter::new(config("memory://", &[("size", size)]), time.clock()), time)
 }
 
-/// Gives each of `keys` keys `hits` hits at distinct times. Returns how many decisions were degraded.
-fn fill(limiter: &Limiter, time: &Time, text: &str, keys: usize, hits: usize) -> usize {
+/// Gives each of `keys` keys `hits` hits at distinct times, which must all be served. Returns the evictions so far.
+fn fill(limiter: &Limiter, time: &Time, text: &str, keys: usize, hits: usize) -> u64 {
     let limit = limit(text);
-    let round = |_| {
+    for _ in 0..hits {
         time.advance(MILLISECOND);
-        (0..keys).filter(|key| consume(limiter, &format!("fresh:{key}"), &limit, 1).degraded).count()
-    };
-    (0..hits).map(round).sum()
+        for key in 0..keys {
+            let verdict = consume(limiter, &format!("fresh:{key}"), &limit, 1);
+            assert!(verdict.allowed && !verdict.degraded, "{text}");
+        }
+    }
+    limiter.stats().unwrap().count(Event::Eviction)
 }
 
 #[test]
-fn the_default_size_holds_the_documented_numbers_exactly() {
+fn a_ceiling_holds_the_documented_numbers_exactly() {
     for (text, keys, hits) in [
-        ("1/hour unaligned", 130_000, 1),
-        ("7/hour", 100_000, 7),
-        ("100/hour", 5_000, 100),
-        ("1000/hour", 120, 1000),
+        ("1/hour unaligned", 350_000, 1),
+        ("7/hour", 130_000, 7),
+        ("100/hour", 10_000, 100),
+        ("1000/hour", 500, 1000),
     ] {
-        let ((limiter, time), limit) = (table("32M"), limit(text));
+        let ((limiter, time), limit) = (table("64M"), limit(text));
         assert_eq!(fill(&limiter, &time, text, keys, hits), 0, "{text}");
         time.set(START + HOUR + MILLISECOND);
         assert!(
@@ -42,7 +45,7 @@ fn the_default_size_holds_the_documented_numbers_exactly() {
 
 #[test]
 fn too_many_long_logs_are_thinned_and_no_key_is_admitted_more() {
-    let ((limiter, time), limit) = (table("1M"), limit("1000/second"));
+    let ((limiter, time), limit) = (table("2M"), limit("1000/second"));
     let mut admitted = vec![Vec::new(); 100];
     for _ in 0..5000 {
         time.advance(700);
@@ -57,7 +60,7 @@ fn too_many_long_logs_are_thinned_and_no_key_is_admitted_more() {
         }
     }
     let (_, census) = limiter.census().unwrap();
-    assert!(census.log_capacity < 100 * 1000 / 2, "the logs would have fitted");
+    assert!(census.log_capacity < 100 * 1000 * 3 / 5, "the logs would have fitted");
 }
 
 #[test]
@@ -94,26 +97,53 @@ fn a_flood_of_fresh_keys_forgives_nobody_and_spares_long_quotas() {
 }
 
 #[test]
-fn when_nothing_can_go_a_new_key_is_denied_and_its_call_charges_nothing() {
+fn a_table_of_spent_keys_serves_and_limits_new_ones_and_gives_up_blocks_last() {
     let (limiter, time) = table("1M");
-    let (daily, once) = (limit("10/day"), limit("1/minute"));
-    consume(&limiter, "old", &daily, 1);
-    fill(&limiter, &time, "1/minute", 30_000, 1);
+    let (once, twice) = (limit("1/hour"), limit("2/hour"));
+    (0..200).for_each(|key| limiter.block(format!("blocked {key}").as_bytes(), &once, HOUR).unwrap());
+    assert!(fill(&limiter, &time, "1/hour", 30_000, 1) > 20_000);
 
-    let verdict =
-        limiter.consume_all(&[Hit::new(b"old", &daily, 1), Hit::new(b"new", &once, 1)], 0).unwrap().verdict;
-    assert_eq!((verdict.allowed, verdict.degraded, verdict.violated), (false, true, 0));
-    assert_eq!(peek(&limiter, "old", &daily).remaining, 9);
-    assert!(limiter.block(b"new", &once, MINUTE).is_err());
-    assert!(limiter.acquire(b"new", 1, MINUTE).unwrap().permit.is_none());
+    for key in (0..200).map(|key| format!("new {key}")) {
+        let calls = [0; 3].map(|_| {
+            time.advance(1);
+            consume(&limiter, &key, &twice, 1)
+        });
+        assert_eq!(calls.map(|it| (it.allowed, it.degraded)), [(true, false), (true, false), (false, false)]);
+    }
+    assert!((0..200).all(|key| !peek(&limiter, &format!("blocked {key}"), &once).allowed));
+    limiter.block(b"new", &once, MINUTE).unwrap();
+    assert!(!peek(&limiter, "new", &once).allowed);
+    let permits = [0; 2].map(|_| limiter.acquire(b"new", 1, MINUTE).unwrap().permit);
+    assert!(permits[0].is_some() && permits[1].is_none());
+}
 
-    time.advance(2 * MINUTE);
-    assert_eq!(fill(&limiter, &time, "1/minute", 2_000, 1), 0);
+#[test]
+fn neither_short_windows_nor_long_quotas_starve_the_other_kind() {
+    for (flood, text) in [("1/month", "5/minute"), ("1/minute", "1000/month")] {
+        let ((limiter, time), limit) = (table("2M"), limit(text));
+        let keys = || (0..1000).map(|key| format!("other {key}"));
+        fill(&limiter, &time, flood, 40_000, 1);
+        keys().for_each(|key| _ = consume(&limiter, &key, &limit, 1));
+        fill(&limiter, &time, &format!("{flood} as second"), 40_000, 1);
+
+        let kept = keys().filter(|key| peek(&limiter, key, &limit).remaining < limit.policies()[0].capacity);
+        assert!(kept.count() >= 980, "{text}");
+    }
+}
+
+#[test]
+fn permits_past_all_room_are_still_granted() {
+    let (limiter, time) = table("1M");
+    for _ in 0..8000 {
+        time.advance(1);
+        assert!(limiter.acquire(b"k", 10_000, HOUR).unwrap().permit.is_some());
+    }
+    assert!(limiter.stats().unwrap().count(Event::Eviction) > 0);
 }
 
 #[test]
 fn logs_stay_exact_while_the_arena_is_packed_again_and_again() {
-    let (limiter, time) = table("1M");
+    let (limiter, time) = table("2M");
     let limit = limit("200/second");
     for round in 0..3000 {
         time.advance(10 * MILLISECOND);

@@ -110,11 +110,12 @@ fn a_refund_elsewhere_leaves_a_buckets_lease_its_margin() {
 }
 
 #[test]
-fn a_host_without_shared_memory_takes_no_lease() {
+fn a_host_without_its_folder_keeps_leases_in_the_memory_that_stands_in() {
     let (servers, time, limit) = (Servers::start(), Time::new(), limit("1_000_000/hour fixed"));
-    let hosts = hosts(&servers, &time, 1, &[("lease", "1"), ("shm_dir", "/dev/null/none")]);
+    let folder = format!("{}/redis.sock/none", servers.folder.path().display());
+    let hosts = hosts(&servers, &time, 1, &[("lease", "1"), ("shm_dir", &folder)]);
     (0..50).for_each(|_| assert!(consume(&hosts[0], "k", &limit, 1).allowed));
-    assert!(trips(&hosts) >= 50);
+    assert!((1..25).contains(&trips(&hosts)));
 }
 
 #[test]

@@ -1,16 +1,20 @@
-//! Counters that format 1 wrote must always be read whole. The samples in `tests/formats/1` are never
-//! made again: a change that fails here needs a new format and a migration.
+//! Counters that a release wrote must always be read whole. The samples in `tests/formats` are never made
+//! again: a change that fails here needs a new format and a migration.
 
+use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use crate::limiter::Limiter;
+use crate::store::FORMAT_VERSION;
+use crate::store::host::Event;
 use crate::time::{HOUR, MINUTE, SECOND};
 use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use redis::Commands;
 
-use super::support::{START, Servers, Time, consume, limit, peek};
+use super::support::{START, Servers, Time, config, consume, limit, peek};
 
 /// Each limit had a hit of cost 2 at each of the first 30 seconds. A minute in, it has this much left.
 const SAMPLES: [(&str, i64); 8] = [
@@ -50,28 +54,113 @@ fn check_samples(limiter: &Limiter, time: &Time) {
 
 fn sample(name: &str) -> Vec<u8> {
     let (path, mut bytes) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1").join(name), Vec::new());
-    GzDecoder::new(std::fs::File::open(path).unwrap()).read_to_end(&mut bytes).unwrap();
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats").join(name), Vec::new());
+    GzDecoder::new(File::open(path).unwrap()).read_to_end(&mut bytes).unwrap();
     bytes
 }
 
+/// Puts a sample where [`open`] looks for a file of that format.
+fn plant(folder: &Path, format: u32, name: &str) -> File {
+    let path = folder.join(format!("app.v{format}"));
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path).unwrap();
+    file.write_all(&sample(&format!("{format}/{name}"))).unwrap();
+    file
+}
+
+fn open(folder: &Path, time: &Time) -> Limiter {
+    Limiter::new(
+        config(&format!("shm://{}/app?size=1M&on_failure=throw", folder.display()), &[]),
+        time.clock(),
+    )
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    let mut names: Vec<_> =
+        folder.read_dir().unwrap().map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
 #[test]
-fn format_1_is_read_from_shared_memory() {
-    let (servers, time) = (Servers::start(), Time::new());
-    let path = servers.folder.path().join("old");
-    let file =
-        std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(path.with_extension("v1"));
-    file.unwrap().write_all(&sample("segment.gz")).unwrap();
-    check_samples(
-        &Limiter::new(servers.config(&format!("shm://{}", path.display()), "host", &[]), time.clock()),
-        &time,
+fn each_format_is_read_from_shared_memory() {
+    for format in [1, 2] {
+        let (folder, time) = (tempfile::tempdir().unwrap(), Time::new());
+        plant(folder.path(), format, "segment.gz");
+        check_samples(&open(folder.path(), &time), &time);
+        assert_eq!(names_in(folder.path()), ["app.v2"]);
+    }
+}
+
+/// The sample `stripes.gz` is a file of 3 MiB. Just before this time, key `n` of 300 had `n % 7 + 1` hits.
+const STRIPES_MADE: i64 = (1798897141 + 1) * SECOND;
+const STRIPES_LIMIT: &str = "5/hour; 100/day unaligned";
+
+fn check_stripes(limiter: &Limiter, added: i64) {
+    for key in 0..300 {
+        let left = |text| peek(limiter, &format!("key {key}"), &limit(text)).remaining;
+        let used = (key % 7 + 1 + added).min(5);
+        assert_eq!([left("5/hour"), left("100/day unaligned")], [5 - used, 100 - used], "key {key}");
+    }
+    let stats = limiter.stats().unwrap();
+    let allowed = (0..300).map(|key| (key % 7 + 1 + added).min(5) as u64).sum();
+    let denied = (0..300).map(|key| (key % 7 + 1 + added - 5).max(0) as u64).sum();
+    assert_eq!(
+        [Event::Allowed, Event::Denied, Event::Eviction].map(|it| stats.count(it)),
+        [allowed, denied, 0]
     );
+}
+
+fn add_to_stripes(limiter: &Limiter) {
+    (0..300).for_each(|key| _ = consume(limiter, &format!("key {key}"), &limit(STRIPES_LIMIT), 1));
+}
+
+#[test]
+fn format_1_is_charged_while_it_is_carried_over() {
+    let (folder, time) = (tempfile::tempdir().unwrap(), Time::new());
+    plant(folder.path(), 1, "stripes.gz");
+    time.set(STRIPES_MADE);
+    let limiter = open(folder.path(), &time);
+    add_to_stripes(&limiter);
+    check_stripes(&limiter, 1);
+    assert_eq!(names_in(folder.path()), ["app.v2"]);
+}
+
+#[test]
+fn while_an_old_worker_has_its_file_open_the_hits_go_there() {
+    let (folder, time) = (tempfile::tempdir().unwrap(), Time::new());
+    let old_worker = plant(folder.path(), 1, "stripes.gz");
+    old_worker.lock_shared().unwrap();
+    time.set(STRIPES_MADE);
+    let limiter = open(folder.path(), &time);
+    add_to_stripes(&limiter);
+    check_stripes(&limiter, 1);
+    assert!(limiter.census().unwrap().1.has_old_workers);
+
+    let copy = tempfile::tempdir().unwrap();
+    std::fs::copy(folder.path().join("app.v1"), copy.path().join("app.v1")).unwrap();
+    assert_eq!(peek(&open(copy.path(), &time), "key 0", &limit("5/hour")).remaining, 3);
+
+    old_worker.unlock().unwrap();
+    add_to_stripes(&limiter);
+    check_stripes(&limiter, 2);
+    assert_eq!(names_in(folder.path()), ["app.v2"]);
+}
+
+#[test]
+#[ignore = "it writes the sample of a new format"]
+fn freeze_the_current_format() {
+    let (folder, time) = (tempfile::tempdir().unwrap(), Time::new());
+    let limiter = open(folder.path(), &time);
+    write_samples(&limiter, &time);
+    let path = format!("{}/tests/formats/{FORMAT_VERSION}/segment.gz", env!("CARGO_MANIFEST_DIR"));
+    let mut sample = GzEncoder::new(File::create_new(path).unwrap(), flate2::Compression::best());
+    sample.write_all(&std::fs::read(limiter.path().unwrap()).unwrap()).unwrap();
 }
 
 #[test]
 fn format_1_is_read_from_redis() {
     let (servers, time) = (Servers::start(), Time::new());
-    let commands: Vec<Vec<Vec<u8>>> = serde_json::from_slice(&sample("redis-commands.json.gz")).unwrap();
+    let commands: Vec<Vec<Vec<u8>>> = serde_json::from_slice(&sample("1/redis-commands.json.gz")).unwrap();
     for command in commands {
         redis::Cmd::new().arg(command).exec(&mut servers.connection()).unwrap();
     }

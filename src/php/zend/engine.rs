@@ -12,6 +12,7 @@ pub const ZEND_CALL_HAS_EXTRA_NAMED_PARAMS: u32 = 1 << 27;
 unsafe extern "C" {
     pub fn _emalloc_448() -> *mut u8;
     pub safe fn zend_memory_usage(counts_free_pages: bool) -> usize;
+    pub fn php_check_open_basedir_ex(path: *const c_char, warns: c_int) -> c_int;
     pub fn php_log_err_with_severity(message: *const c_char, severity: c_int);
 
     pub fn zend_parse_arg_long_slow(value: *const Zval, number: *mut i64, position: u32) -> bool;

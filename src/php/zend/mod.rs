@@ -6,6 +6,7 @@ mod arguments;
 mod class;
 mod engine;
 mod fault;
+mod host;
 mod object;
 mod script;
 mod value;
@@ -14,6 +15,7 @@ pub(super) use self::arguments::handler;
 pub use self::arguments::{Arguments, KeyText, run};
 pub use self::class::{Declaration, Method, Registered};
 pub use self::fault::{Answer, Fault, register_exceptions, with_bailout_guards};
+pub use self::host::{has_open_basedir, is_command_line, is_within_open_basedir};
 pub use self::object::{Class, Payload, Property, payload_of};
 pub use self::script::{free_memory, handle_signals, log_error};
 pub use self::value::{

@@ -1,7 +1,7 @@
-//! Room for a stripe's logs: taken from the top of the arena, which is packed again when it runs out.
+//! Room for a stripe's logs: taken from the top of the arena, which grows or is packed when it runs out.
 //!
-//! When the logs no longer fit, none is dropped. The longest are thinned: hits that are close in time
-//! join the latest of them, so they count a little longer and no key is admitted more.
+//! At the ceiling the longest logs are thinned first: hits that are close in time join the latest of them,
+//! so they count a little longer and no key is admitted more. Only then are counters evicted.
 
 use super::rank::Mark;
 use super::slot::{Id, Move, Slot, Span};
@@ -11,55 +11,111 @@ use crate::time::Micros;
 
 /// A move that merges nothing.
 const WHOLE: u32 = 0;
+/// No log is thinned to fewer entries, so a hit counts at most a sixteenth of its window longer.
+const THINNEST: usize = 32;
 
 impl Stripe<'_> {
-    /// Makes headway towards one more entry in the log at `place`, whose first `expired` entries may go.
-    /// Any log may have moved, so load the slot and try again.
+    /// Gives the id's log `spare` free entries. A slot that is absent is saved blank, with `mark`. Any log or
+    /// slot may have moved. It fails only for a log that the arena could not hold by itself.
     #[cold]
-    pub fn grow(&mut self, place: usize, expired: usize, now: Micros) -> Result<(), Full> {
-        let mut slot = *self.slot(place);
-        let (from, len) = (slot.span.start as usize + expired, usize::from(slot.span.len) - expired);
-        let (start, size) = (self.arena.len().min(self.journal.top as usize), len + (len / 4).max(2));
-        if size > usize::from(u16::MAX) {
-            return Err(Full);
-        }
-        if start + size > self.arena.len() {
-            return self.pack(size, now);
-        }
-        self.arena.copy_within(from..from + len, start);
-        self.journal.top = (start + size) as u64;
-        slot.span = Span { start: start as u32, len: len as u16, spare: (size - len) as u16 };
-        self.save(Some(place), &slot, self.mark(place), now)
-    }
-
-    /// Gives the id's log `spare` free entries. A slot that is absent is saved blank, with `mark`.
     pub fn reserve(&mut self, id: Id, spare: usize, mark: Mark, now: Micros) -> Result<(), Full> {
-        let span = self.load(id, now).1.span;
-        let size = usize::from(span.len) + spare;
-        if spare == 0 || span.size() >= size {
-            return Ok(());
+        let size_for = |slot: Slot| {
+            let len = usize::from(slot.span.len);
+            let size = (len + (len / 4).max(spare).max(2)).min(Span::MAX_SIZE);
+            if slot.span.is_log() && len + spare <= size { Ok(size) } else { Err(Full) }
+        };
+        let mut size = size_for(self.load(id, now).1)?;
+        // An eighth to spare keeps the next packing far off.
+        if !self.make_room(size, self.arena.len() / 8, now) {
+            self.squeeze(id, spare, size, mark, now)?;
+            size = size_for(self.load(id, now).1)?.min(self.free());
         }
-        let size = u16::try_from(size + size / 4).ok().filter(|&size| size < 1 << 15).ok_or(Full)?;
-        let start = self.take(size.into(), now)?;
         let (place, mut slot) = self.load(id, now);
         let (from, len) = (slot.span.start as usize, slot.span.len);
-        self.arena.copy_within(from..from + usize::from(len), start);
-        slot.span = Span { start: start as u32, len, spare: size - len };
-        let mark = place.map(|place| self.mark(place)).filter(|mark| mark.is_live(now)).unwrap_or(mark);
-        self.save(place, &slot, mark, now)
-    }
-
-    /// The start of that many free entries. Any log may have moved.
-    pub fn take(&mut self, size: usize, now: Micros) -> Result<usize, Full> {
-        if self.journal.top as usize + size > self.arena.len() {
-            self.pack(size, now)?;
+        if usize::from(len) + spare > size {
+            return Err(Full);
         }
-        self.journal.top += size as u64;
-        Ok(self.journal.top as usize - size)
+        let start = self.take(size);
+        self.arena.copy_within(from..from + usize::from(len), start);
+        slot.span = Span { start: start as u32, len, spare: size as u16 - len };
+        let mark = place.map(|place| self.mark(place)).filter(|mark| mark.is_live(now)).unwrap_or(mark);
+        self.save(place, &slot, mark, now);
+        Ok(())
     }
 
-    /// Leaves `needed` entries free, and enough more that the next packing is far off.
-    fn pack(&mut self, needed: usize, now: Micros) -> Result<(), Full> {
+    /// Writes `bytes` as a new log for a slot that is about to be saved. Nothing is thinned or evicted.
+    pub fn store_log(&mut self, slot: &mut Slot, bytes: &[u8], now: Micros) -> Result<(), Full> {
+        let len = u16::try_from(bytes.len().div_ceil(size_of::<Entry>())).map_err(|_| Full)?;
+        if !self.make_room(len.into(), 0, now) {
+            return Err(Full);
+        }
+        let start = self.take(len.into());
+        bytemuck::cast_slice_mut(&mut self.arena[start..])[..bytes.len()].copy_from_slice(bytes);
+        slot.span = Span { start: start as u32, len, spare: 0 };
+        Ok(())
+    }
+
+    fn free(&self) -> usize {
+        self.arena.len().saturating_sub(self.journal.top as usize)
+    }
+
+    fn take(&mut self, size: usize) -> usize {
+        let start = self.arena.len() - self.free();
+        self.journal.top = (start + size) as u64;
+        in_order();
+        start
+    }
+
+    /// Frees `size` entries without loss, unless that takes a packing which would not free `slack` more.
+    fn make_room(&mut self, size: usize, slack: usize, now: Micros) -> bool {
+        if size <= self.free() {
+            return true;
+        }
+        let owners = self.owners(now);
+        let needed = size + self.total(&owners, usize::MAX);
+        // A packing looks at every slot, so an arena that is small beside the sets would cost dear.
+        let roomy = (needed + needed / 2).max(self.places().len() / 4);
+        if roomy > self.arena.len() {
+            self.enlarge_arena(roomy, now);
+        }
+        if size > self.free() && needed + slack <= self.arena.len() {
+            self.pack(owners, usize::MAX);
+        }
+        size <= self.free()
+    }
+
+    /// Frees `size` entries, or half the arena, for the log of `id`, which may be thinned but is not evicted.
+    fn squeeze(&mut self, id: Id, spare: usize, size: usize, mark: Mark, now: Micros) -> Result<(), Full> {
+        let (own, slot) = self.load(id, now);
+        let room = self.arena.len() - size.min(self.arena.len() / 2);
+        if size_within(&slot, THINNEST) + spare > self.arena.len() / 2 {
+            return Err(Full);
+        }
+        let (mut owners, room) = (self.owners(now), room - room / 8);
+        let mut longest = owners.iter().map(|&place| self.slot(place).span.size()).max().unwrap_or(0);
+        while longest > THINNEST && self.total(&owners, longest) > room {
+            longest = THINNEST.max(longest - longest.div_ceil(8));
+        }
+        let mut total = self.total(&owners, longest);
+        if total > room {
+            let order = mark.eviction_order(&mut owners.iter().map(|&place| self.mark(place)));
+            owners.sort_unstable_by_key(|&place| order(self.mark(place)));
+            owners.retain(|&place| {
+                let stays = total <= room || Some(place) == own;
+                if !stays {
+                    total -= size_within(self.slot(place), longest);
+                    self.evictions += 1;
+                    self.remove(Some(place));
+                }
+                stays
+            });
+        }
+        self.pack(owners, longest);
+        Ok(())
+    }
+
+    /// The places that have a log. Expired slots are removed, since their logs are about to be overwritten.
+    fn owners(&mut self, now: Micros) -> Vec<usize> {
         let mut owners = Vec::new();
         for place in self.places() {
             if self.is_live(place, now) && self.is_sound(place) {
@@ -68,23 +124,25 @@ impl Stripe<'_> {
                 self.remove(Some(place));
             }
         }
-        let room = self.arena.len().checked_sub(needed).ok_or(Full)?;
-        let total =
-            |longest| owners.iter().map(|&place| size_within(self.slot(place), longest)).sum::<usize>();
-        let mut longest = owners.iter().map(|&place| self.slot(place).span.size()).max().unwrap_or(0);
-        while longest > 1 && total(longest) > room - room / 8 {
-            longest -= longest.div_ceil(8);
-        }
-        if total(longest) > room {
-            return Err(Full);
-        }
+        owners
+    }
+
+    fn total(&self, owners: &[usize], longest: usize) -> usize {
+        owners.iter().map(|&place| size_within(self.slot(place), longest)).sum()
+    }
+
+    /// Moves the logs down to the start, with none of more than `longest` entries.
+    fn pack(&mut self, mut owners: Vec<usize>, longest: usize) {
         owners.sort_unstable_by_key(|&place| self.slot(place).span.start);
         let mut top = 0;
         for place in owners {
-            top += self.move_log(place, top as u32, size_within(self.slot(place), longest));
+            match self.slot(place).span.start as usize >= top {
+                true => top += self.move_log(place, top as u32, size_within(self.slot(place), longest)),
+                // Only damage makes logs overlap.
+                false => self.remove(Some(place)),
+            }
         }
         self.journal.top = top as u64;
-        Ok(())
     }
 
     fn move_log(&mut self, place: usize, start: u32, size: usize) -> usize {

@@ -4,8 +4,8 @@ use smallvec::SmallVec;
 
 use super::namespace::Namespace;
 use super::rank::Mark;
-use super::slot::Id;
-use super::stripe::{Full, Stripe};
+use super::slot::{Id, Slot};
+use super::stripe::Stripe;
 use super::table::Locked;
 use crate::algorithm::{LogFull, Reading};
 use crate::decision::{Hit, Op, Outcome};
@@ -30,31 +30,30 @@ pub fn consume_one(memory: &Namespace, hit: &Hit, now: Micros, outcome: &mut Out
     let (hash, policy) = (memory.hash(hit.key), &hit.limit.policies()[0]);
     let item =
         Item { id: Id::new(hash ^ policy.counter_hash), policy, cost: hit.cost, charge: None, stripe: 0 };
-    let stripe = memory.lock(memory.segment().counters().stripe_of(hash));
-    let mut stripe = stripe.map_err(|trouble| memory.report(trouble))?;
-    let result = item.update(&mut stripe, Op::CONSUME, true, now);
-    outcome.evicted = memory.unlock([stripe]);
-    match result {
-        Ok((reading, admitted)) => {
-            outcome.readings.push(reading);
-            outcome.admitted = admitted;
-        }
-        Err(Full) => *outcome = refuse(memory, Op::CONSUME, std::slice::from_ref(hit), now)?,
-    }
+    let (reading, admitted) = memory.with_stripe(
+        hash,
+        item.id,
+        now,
+        #[inline(always)]
+        |stripe| item.update(stripe, Op::CONSUME, true, now),
+    )?;
+    outcome.readings.push(reading);
+    outcome.admitted = admitted;
     Ok(())
 }
 
-/// A call that finds the table full is denied as unanswered, and a block fails.
+/// A full table evicts other counters, and never refuses a call.
 pub fn apply(memory: &Namespace, op: Op, hits: &[Hit], now: Micros) -> Result<Outcome> {
+    let hashes: SmallVec<[u128; 4]> = hits.iter().map(|hit| memory.hash(hit.key)).collect();
+    let table = memory.counters(&hashes, now)?;
     let (mut items, mut order) = (SmallVec::<[Item; 4]>::new(), SmallVec::<[usize; 4]>::new());
-    for hit in hits {
-        let hash = memory.hash(hit.key);
-        let stripe = memory.segment().counters().stripe_of(hash);
-        if let Err(place) = order.binary_search(&stripe) {
-            order.insert(place, stripe);
-        }
+    for (hit, &hash) in hits.iter().zip(&hashes) {
         for (index, policy) in hit.limit.policies().iter().enumerate() {
             let (id, charge) = (Id::new(hash ^ policy.counter_hash), hit.charge.get(index));
+            let stripe = table.stripe_of(hash, id);
+            if let Err(place) = order.binary_search(&stripe) {
+                order.insert(place, stripe);
+            }
             items.push(Item { id, policy, cost: hit.cost, charge, stripe });
         }
     }
@@ -62,62 +61,42 @@ pub fn apply(memory: &Namespace, op: Op, hits: &[Hit], now: Micros) -> Result<Ou
 
     let mut stripes: SmallVec<[Locked; 4]> = SmallVec::new();
     for &stripe in &order {
-        match memory.lock(stripe) {
+        match table.lock(stripe) {
             Ok(locked) => stripes.push(locked),
-            Err(trouble) => {
+            Err(stalled) => {
                 memory.unlock(stripes);
-                return Err(memory.report(trouble));
+                return Err(memory.report(stalled));
             }
         }
     }
-    let result =
+    let outcome =
         run(op, &items, &mut |item, op, writes| item.update(&mut stripes[item.stripe], op, writes, now));
-    let evicted = memory.unlock(stripes);
-    result.map_or_else(|Full| refuse(memory, op, hits, now), |outcome| Ok(Outcome { evicted, ..outcome }))
-}
-
-#[cold]
-fn refuse(memory: &Namespace, op: Op, hits: &[Hit], now: Micros) -> Result<Outcome> {
-    let full = memory.warn_full();
-    if let Op::Block(_) = op { Err(full) } else { Ok(Outcome::unanswered(hits, now, false)) }
+    memory.unlock(stripes);
+    Ok(outcome)
 }
 
 /// A counter's reading, and whether the cost fitted.
-type Update = std::result::Result<(Reading, bool), Full>;
+type Update = (Reading, bool);
 
 /// A charge checks every counter and then writes; any other change writes and then reads.
-fn run(
-    op: Op,
-    items: &[Item],
-    update: &mut dyn FnMut(Item, Op, bool) -> Update,
-) -> std::result::Result<Outcome, Full> {
+fn run(op: Op, items: &[Item], update: &mut dyn FnMut(Item, Op, bool) -> Update) -> Outcome {
     let mut outcome = Outcome { admitted: true, ..Outcome::default() };
     let leaders = items.iter().copied().enumerate().filter(|(_, item)| !item.policy.follows);
     if !op.is_question() {
-        leaders.clone().try_for_each(|(_, item)| update(item, op, true).map(drop))?;
+        leaders.clone().for_each(|(_, item)| _ = update(item, op, true));
     }
     for &item in items {
         let (reading, fits) = match op.is_question() {
-            true => update(item, op, items.len() == 1)?,
-            false => update(Item { cost: 0, ..item }, Op::Peek, false)?,
+            true => update(item, op, items.len() == 1),
+            false => update(Item { cost: 0, ..item }, Op::Peek, false),
         };
         outcome.admitted &= fits;
         outcome.readings.push(reading);
     }
-    for (index, item) in leaders.clone().filter(|_| items.len() > 1 && outcome.admitted && op.is_charge()) {
-        let Ok((reading, _)) = update(item, op, true) else {
-            for (earlier, item) in leaders.take_while(|&(earlier, _)| earlier < index) {
-                update(
-                    Item { cost: -item.cost, charge: Some(&outcome.readings[earlier]), ..item },
-                    Op::Adjust,
-                    true,
-                )?;
-            }
-            return Err(Full);
-        };
-        outcome.readings[index] = reading;
+    if items.len() > 1 && outcome.admitted && op.is_charge() {
+        leaders.for_each(|(index, item)| outcome.readings[index] = update(item, op, true).0);
     }
-    Ok(outcome)
+    outcome
 }
 
 impl Item<'_> {
@@ -133,25 +112,24 @@ impl Item<'_> {
             let units = if op == Op::Adjust || (op.is_charge() && writes && fits) { cost } else { 0 };
             let Ok(is_changed) = counter.add(policy, &mut reading, units, charge).map_err(|LogFull| ())
             else {
-                let expired = counter.log.live.start;
-                stripe.grow(place.ok_or(Full)?, expired, now)?;
+                let slot = slot.packing(&counter);
+                lengthen_log(stripe, place, &slot, Mark::of(policy, 0, now), now);
                 continue;
             };
             let (slot, ends) = (slot.packing(&counter), counter.ends(policy, &reading));
             if !is_changed {
-                return Ok((self.hold(stripe, place, op, (reading, fits), ends)?, fits));
+                return (self.hold(stripe, place, op, (reading, fits), ends), fits);
             }
-            let used = if reading.is_blocked() { policy.capacity } else { reading.usage(policy) };
-            let mut mark = Mark::of(policy, used, ends.max(reading.blocked_until));
+            let mut mark = Mark::of_reading(policy, &reading, ends);
             if op == Op::Adjust && units > 0 && reading.usage(policy) > units {
                 // Adding usage under a looser limit must not make the counter easier to evict.
                 mark = place.map_or(mark, |place| mark.or_more(stripe.mark(place)));
             }
             match ends.max(reading.blocked_until) > now {
-                true => stripe.save(place, &slot, mark, now)?,
+                true => stripe.save(place, &slot, mark, now),
                 false => stripe.remove(place),
             }
-            return Ok((reading, fits));
+            return (reading, fits);
         }
     }
 
@@ -163,7 +141,7 @@ impl Item<'_> {
         op: Op,
         (reading, fits): (Reading, bool),
         ends: Micros,
-    ) -> std::result::Result<Reading, Full> {
+    ) -> Reading {
         let (policy, now) = (self.policy, reading.now);
         let is_denial = !fits && op.is_question() && policy.can_ever_fit(self.cost);
         if let (true, Some(place), usage @ 1..) = (is_denial, place, reading.usage(policy)) {
@@ -184,9 +162,19 @@ impl Item<'_> {
             counter.state.blocked_until = now + span;
             let slot = slot.packing(&counter);
             let expires = place.map_or(0, |place| stripe.mark(place).expires()).max(now + span);
-            stripe.save(place, &slot, Mark::pinned(expires, policy.period.max(span)), now)?;
-            return Ok(Reading { blocked_until: now + span, ..reading });
+            stripe.save(place, &slot, Mark::pinned(expires, policy.period.max(span)), now);
+            return Reading { blocked_until: now + span, ..reading };
         }
-        Ok(reading)
+        reading
+    }
+}
+
+/// Makes room for one more entry in the log of a slot that has just dropped its expired ones.
+#[cold]
+fn lengthen_log(stripe: &mut Stripe, place: Option<usize>, slot: &Slot, mark: Mark, now: Micros) {
+    stripe.save(place, slot, place.map_or(mark, |place| stripe.mark(place)), now);
+    if stripe.reserve(slot.id, 1, mark, now).is_err() {
+        stripe.evictions += 1;
+        stripe.remove(stripe.load(slot.id, now).0);
     }
 }

@@ -1,22 +1,25 @@
-//! A mutex in shared memory that outlives a killed holder and gives up on a stopped one.
+//! A lock in shared memory that outlives a killed holder and gives up on a stopped one.
+//!
+//! It is one word that names its [`Holder`]. A waiter writes nothing until the lock is its own, so killing
+//! one harms nobody.
 
-use std::cell::UnsafeCell;
-use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
+use super::holder::Holder;
+use crate::time::{MILLISECOND, Micros, uptime};
 
-use crate::time::{MILLISECOND, Micros, SECOND};
-
+const FREE: u64 = 0;
 /// A lock is held for tens of nanoseconds, so a short spin usually saves a sleep.
 const SPINS: u32 = 40;
 
-/// All zeroes is a valid lock for one process. [`Lock::share`] makes it one for many.
-#[repr(C, align(64))]
+/// Any bytes are a valid lock: a word that names no live holder is taken over.
+#[repr(C)]
 pub struct Lock {
-    mutex: UnsafeCell<libc::pthread_mutex_t>,
-    /// Someone timed out here and nobody has had the lock since, so the rest wait only briefly.
-    stalled: AtomicBool,
+    holder: AtomicU64,
+    /// Not 0 if someone timed out here and nobody has had the lock since. The rest then wait only briefly.
+    stalled: AtomicU32,
 }
 
 pub struct Guard<'a>(&'a Lock);
@@ -28,61 +31,59 @@ pub struct Stalled {
 }
 
 impl Lock {
-    /// # Safety
-    /// No other process or thread may be using the lock.
-    pub unsafe fn share(&self) {
-        let mut attributes = MaybeUninit::uninit();
-        // SAFETY: the attributes are initialised before use, and the caller owns the mutex.
-        unsafe {
-            libc::pthread_mutexattr_init(attributes.as_mut_ptr());
-            libc::pthread_mutexattr_setpshared(attributes.as_mut_ptr(), libc::PTHREAD_PROCESS_SHARED);
-            libc::pthread_mutexattr_setrobust(attributes.as_mut_ptr(), libc::PTHREAD_MUTEX_ROBUST);
-            libc::pthread_mutex_init(self.mutex.get(), attributes.as_ptr());
-        }
-        self.stalled.store(false, Relaxed);
+    /// The new holder may find the work of a killed one half done.
+    #[inline(always)]
+    pub fn lock(&self, holder: &Holder, timeout: Micros) -> Result<Guard<'_>, Stalled> {
+        let id = holder.id().ok_or(Stalled { is_news: false })?;
+        self.take_from(FREE, id).map_or_else(|| self.wait(holder, id, timeout), Ok)
     }
 
-    /// The holder may find the work of a killed one half done.
+    /// Never sleeps.
     #[inline]
-    pub fn try_lock(&self) -> Option<Guard<'_>> {
-        // SAFETY: the mutex was initialised with its segment.
-        self.enter(unsafe { libc::pthread_mutex_trylock(self.mutex.get()) })
+    pub fn try_lock(&self, holder: &Holder) -> Option<Guard<'_>> {
+        let id = holder.id()?;
+        self.take_from(FREE, id).or_else(|| self.contend(holder, id))
     }
 
-    #[inline]
-    pub fn lock(&self, timeout: Micros) -> Result<Guard<'_>, Stalled> {
-        self.try_lock().map_or_else(|| self.wait(timeout), Ok)
+    #[inline(always)]
+    fn take_from(&self, former: u64, id: u64) -> Option<Guard<'_>> {
+        self.holder.compare_exchange(former, id, Acquire, Relaxed).ok().map(|_| Guard(self))
     }
 
     #[cold]
-    fn wait(&self, timeout: Micros) -> Result<Guard<'_>, Stalled> {
+    fn contend(&self, holder: &Holder, id: u64) -> Option<Guard<'_>> {
         for spin in 0..SPINS {
             (0..4 + spin).for_each(|_| std::hint::spin_loop());
-            if let Some(guard) = self.try_lock() {
-                return Ok(guard);
+            if self.holder.load(Relaxed) == FREE
+                && let Some(guard) = self.take_from(FREE, id)
+            {
+                return Some(guard);
             }
         }
-        let timeout = if self.stalled.load(Relaxed) { timeout.min(MILLISECOND) } else { timeout };
-        let now = clock_gettime(ClockId::Realtime);
-        let micros = now.tv_nsec / 1_000 + timeout;
-        let deadline =
-            libc::timespec { tv_sec: now.tv_sec + micros / SECOND, tv_nsec: micros % SECOND * 1_000 };
-        // SAFETY: the mutex was initialised with its segment, and the deadline outlives the call.
-        let code = unsafe { libc::pthread_mutex_timedlock(self.mutex.get(), &deadline) };
-        // A waiter that is killed as it is woken takes the wake-up with it, so look once more.
-        let guard = self.enter(code).or_else(|| self.try_lock());
-        guard.ok_or_else(|| Stalled { is_news: !self.stalled.swap(true, Relaxed) })
+        let former = self.holder.load(Relaxed);
+        (former == FREE || holder.is_gone(former)).then(|| self.take_from(former, id))?
     }
 
-    #[inline]
-    fn enter(&self, code: libc::c_int) -> Option<Guard<'_>> {
-        match code {
-            0 => {}
-            // SAFETY: with this code the calling thread holds the mutex.
-            libc::EOWNERDEAD => _ = unsafe { libc::pthread_mutex_consistent(self.mutex.get()) },
-            _ => return None,
+    #[cold]
+    fn wait(&self, holder: &Holder, id: u64, timeout: Micros) -> Result<Guard<'_>, Stalled> {
+        let timeout = if self.stalled.load(Relaxed) != 0 { timeout.min(MILLISECOND) } else { timeout };
+        poll(timeout, || self.contend(holder, id))
+            .ok_or_else(|| Stalled { is_news: self.stalled.swap(1, Relaxed) == 0 })
+    }
+}
+
+/// Tries until the time is up, with pauses that grow to a millisecond.
+pub fn poll<T>(timeout: Micros, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = uptime();
+    loop {
+        let waited = uptime() - start;
+        let outcome = attempt();
+        if outcome.is_some() || waited >= timeout {
+            return outcome;
         }
-        Some(Guard(self))
+        // Uneven, so that waiters stop meeting one another.
+        let pause = (waited / 8).min(MILLISECOND) + 10 + start % 32;
+        std::thread::sleep(Duration::from_micros(pause as u64));
     }
 }
 
@@ -90,14 +91,13 @@ impl Guard<'_> {
     /// Whether this holder is the first after a stall.
     #[inline]
     pub fn ends_stall(&self) -> bool {
-        self.0.stalled.load(Relaxed) && self.0.stalled.swap(false, Relaxed)
+        self.0.stalled.load(Relaxed) != 0 && self.0.stalled.swap(0, Relaxed) != 0
     }
 }
 
 impl Drop for Guard<'_> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: a guard exists only while its thread holds the mutex.
-        unsafe { libc::pthread_mutex_unlock(self.0.mutex.get()) };
+        self.0.holder.store(FREE, Release);
     }
 }

@@ -19,19 +19,20 @@ pub fn edit<R>(
     edit: impl FnOnce(&mut Counter) -> R,
 ) -> Result<R> {
     let id = Id::new(key_hash ^ policy.counter_hash);
-    let stripe = memory.lock(memory.segment().counters().stripe_of(key_hash));
-    let mut stripe = stripe.map_err(|trouble| memory.report(trouble))?;
-    _ = stripe.reserve(id, spare, Mark::of(policy, 0, now), now);
-    let (place, slot) = stripe.load(id, now);
-    let mut counter = slot.unpack(stripe.arena);
-    let result = edit(&mut counter);
-    let reading = counter.read(policy, now, 0);
-    let (slot, expires) = (slot.packing(&counter), counter.ends(policy, &reading).max(reading.blocked_until));
-    let used = if reading.is_blocked() { policy.capacity } else { reading.usage(policy) };
-    match expires > now {
-        true => _ = stripe.save(place, &slot, Mark::of(policy, used, expires), now),
-        false => stripe.remove(place),
-    }
-    memory.unlock([stripe]);
-    Ok(result)
+    memory.with_stripe(key_hash, id, now, |stripe| {
+        let (mut place, mut slot) = stripe.load(id, now);
+        if usize::from(slot.span.spare) < spare {
+            _ = stripe.reserve(id, spare, Mark::of(policy, 0, now), now);
+            (place, slot) = stripe.load(id, now);
+        }
+        let mut counter = slot.unpack(stripe.arena);
+        let result = edit(&mut counter);
+        let reading = counter.read(policy, now, 0);
+        let (slot, ends) = (slot.packing(&counter), counter.ends(policy, &reading));
+        match ends.max(reading.blocked_until) > now {
+            true => stripe.save(place, &slot, Mark::of_reading(policy, &reading, ends), now),
+            false => stripe.remove(place),
+        }
+        result
+    })
 }

@@ -1,11 +1,18 @@
-//! Shared memory: a table of counters that outlives any worker, and the room for what a host keeps beside it.
+//! Shared memory: tables that outlive any worker and grow under load, and what a host keeps beside them.
 #![allow(unsafe_code)]
 
 mod arena;
+mod ceiling;
 pub mod counters;
 mod file;
+mod format1;
+mod growth;
+mod heap;
+mod holder;
 mod lock;
+mod mapping;
 mod memory;
+mod migration;
 #[allow(dead_code)]
 pub mod mirror;
 mod namespace;
@@ -16,13 +23,14 @@ mod rank;
 pub mod records;
 mod segment;
 mod slot;
+mod stand_in;
 mod stripe;
 mod table;
 mod top;
 
 pub use self::file::{FORMAT_VERSION, Location};
-pub use self::memory::Memory;
-pub use self::namespace::Namespace;
+pub use self::memory::{Memory, needs_stand_in};
+pub use self::namespace::{Census, Namespace};
 pub use self::notes::{Kind, Note};
-pub use self::stripe::Census;
+pub use self::stand_in::prepare_stand_ins;
 pub use self::top::Denied;

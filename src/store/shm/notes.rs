@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use super::namespace::Namespace;
 use super::rank::Mark;
 use super::slot::Id;
+use super::table::Name;
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// A note is not worth a long wait for its lock.
@@ -46,8 +47,8 @@ pub fn edit<N: Note, R>(
     now: Micros,
     edit: impl FnOnce(&mut Option<N>) -> R,
 ) -> Option<R> {
-    let (table, id) = (memory.segment().notes(), Id::new(subject ^ (N::KIND as u128 + 1) << 32));
-    let mut stripe = table.lock(table.stripe_of(subject), PATIENCE).ok()?;
+    let (table, id) = (memory.segment().table(Name::NOTES), Id::new(subject ^ (N::KIND as u128 + 1) << 32));
+    let mut stripe = table.lock(table.stripe_of(id), PATIENCE).ok()?;
     stripe.guard.ends_stall();
     let (place, mut slot) = stripe.load(id, now);
     let before = slot.words;
@@ -62,7 +63,7 @@ pub fn edit<N: Note, R>(
                 memory.segment().horizon(N::KIND as usize).fetch_max(note.expires() + SECOND, Relaxed);
             }
             slot.words = bytemuck::cast(note);
-            _ = stripe.save(place, &slot, Mark::new(note.expires(), 0, N::KIND as u64), now);
+            stripe.save(place, &slot, Mark::new(note.expires(), 0, N::KIND as u64), now);
         }
     }
     Some(result)

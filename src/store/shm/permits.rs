@@ -4,7 +4,7 @@
 use super::namespace::Namespace;
 use super::rank::Mark;
 use super::slot::Id;
-use super::stripe::{Full, Stripe};
+use super::stripe::Stripe;
 use crate::algorithm::{Entry, in_order};
 use crate::decision::PermitOp;
 use crate::error::Result;
@@ -13,23 +13,15 @@ use crate::time::Micros;
 /// Takes the place of a counter's hash in the slot's id.
 const PERMITS: u128 = u128::from_le_bytes(*b"a key's permits.");
 
-/// Whether the permit was acquired, renewed or released. None if the table is too full to tell.
+/// Whether the permit was acquired, renewed or released. A full table always has an answer.
 pub fn apply(memory: &Namespace, op: PermitOp, key: &[u8], permit: i64, now: Micros) -> Result<Option<bool>> {
     let hash = memory.hash(key);
-    let stripe = memory.lock(memory.segment().counters().stripe_of(hash));
-    let mut stripe = stripe.map_err(|trouble| memory.report(trouble))?;
-    let result = change(&mut stripe, op, Id::new(hash ^ PERMITS), permit, now);
-    memory.unlock([stripe]);
-    Ok(result.map_err(|Full| memory.warn_full()).ok())
+    let id = Id::new(hash ^ PERMITS);
+    memory.with_stripe(hash, id, now, |stripe| Some(change(stripe, op, id, permit, now)))
 }
 
-fn change(
-    stripe: &mut Stripe,
-    op: PermitOp,
-    id: Id,
-    permit: i64,
-    now: Micros,
-) -> std::result::Result<bool, Full> {
+fn change(stripe: &mut Stripe, op: PermitOp, id: Id, permit: i64, now: Micros) -> bool {
+    let mut is_full = false;
     loop {
         let (place, slot) = stripe.load(id, now);
         let mut counter = slot.unpack(stripe.arena);
@@ -40,7 +32,11 @@ fn change(
             PermitOp::Acquire { max, .. }
                 if entries.iter().filter(|entry| is_held(entry)).count() as i64 >= max =>
             {
-                return Ok(false);
+                return false;
+            }
+            // The permit that is nearest to its end is evicted.
+            PermitOp::Acquire { ttl, .. } if is_full => {
+                ((0..entries.len()).min_by_key(|&index| entries[index].time), now + ttl)
             }
             PermitOp::Acquire { ttl, .. } => (entries.iter().position(|entry| !is_held(entry)), now + ttl),
             PermitOp::Renew { ttl } => (own(), now + ttl),
@@ -52,19 +48,17 @@ fn change(
             in_order();
             entries[index].time = time;
         } else if !matches!(op, PermitOp::Acquire { .. }) {
-            return Ok(false);
-        } else if counter.log.push(Entry { time, value: permit }).is_err() {
-            match place.filter(|&place| stripe.mark(place).is_live(now)) {
-                Some(place) => stripe.grow(place, 0, now)?,
-                None => stripe.save(place, &slot, mark(time), now)?,
-            }
+            return false;
+        } else if !is_full && counter.log.push(Entry { time, value: permit }).is_err() {
+            is_full = stripe.reserve(id, 1, mark(time), now).is_err();
+            stripe.evictions += u64::from(is_full);
             continue;
         }
         let slot = slot.packing(&counter);
         match counter.log.entries().iter().map(|entry| entry.time).max().filter(|&last| last > now) {
-            Some(last) => stripe.save(place, &slot, mark(last), now)?,
+            Some(last) => stripe.save(place, &slot, mark(last), now),
             None => stripe.remove(place),
         }
-        return Ok(true);
+        return true;
     }
 }

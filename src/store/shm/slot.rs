@@ -3,16 +3,21 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::algorithm::{Counter, Entry, Log, Numbers, State};
+use crate::time::Micros;
 
 /// A keyed hash of a key and a counter's name, wide enough that none collide.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Id(pub u64, u64);
+pub struct Id(pub u64, pub u64);
 
 impl Id {
     #[inline]
     pub fn new(hash: u128) -> Self {
         Self(hash as u64, (hash >> 64) as u64)
+    }
+
+    pub fn hash(self) -> u128 {
+        u128::from(self.1) << 64 | u128::from(self.0)
     }
 
     /// Never zero, which marks a free slot.
@@ -76,13 +81,25 @@ impl Slot {
         Self { id: self.id, words: [state.stamp, state.blocked_until, state.opened, first, second], span }
     }
 
-    /// Permits have no stamp.
+    /// Permits have no stamp. Nor has a record, whose bytes are likewise never thinned.
     pub fn holds_permits(&self) -> bool {
         self.words[0] == 0
+    }
+
+    pub fn is_blocked(&self, now: Micros) -> bool {
+        self.words[1] > now
     }
 }
 
 impl Span {
+    /// The most entries that a log can have room for.
+    pub const MAX_SIZE: usize = NO_LOG as usize - 1;
+
+    /// Whether this is a log at all, and not a counter's third number.
+    pub fn is_log(self) -> bool {
+        self.spare < NO_LOG
+    }
+
     #[inline]
     pub fn size(self) -> usize {
         if self.spare < NO_LOG { usize::from(self.len) + usize::from(self.spare) } else { 0 }

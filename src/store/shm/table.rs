@@ -1,93 +1,116 @@
-//! A region of shared memory, cut into stripes that are locked apart.
+//! A table: a fixed number of stripes, which are locked apart and grow apart.
 
-use std::marker::PhantomData;
+use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::slice;
+use std::sync::atomic::{AtomicI64, AtomicU32};
 
-use super::lock::{Guard, Lock, Stalled};
+use super::format1;
+use super::heap::{Part, Region, Room};
+use super::lock::{self, Lock, Stalled};
+use super::segment::Segment;
+use super::slot::Id;
 use super::stripe::{Journal, Set, Stripe};
-use crate::algorithm::Entry;
 use crate::time::Micros;
 
-const JOURNAL_OFFSET: usize = size_of::<Lock>();
-const SETS_OFFSET: usize = JOURNAL_OFFSET + size_of::<Journal>();
-const _: () = assert!(SETS_OFFSET == 192 && size_of::<Set>() == 1216, "the stored layout has changed");
+const _: () = assert!(size_of::<Head>() == 192 && size_of::<Set>() == 1216, "the stored layout has changed");
 
-/// How a region is cut up. It follows from the file's size alone, and is part of the stored format.
-#[derive(Clone, Copy)]
-pub struct Shape {
-    stripes: usize,
-    stripe_bytes: usize,
-    sets: usize,
-    entries: usize,
+/// A table's place in the directory. Those without a name are spare, and take no room until they are used.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Name(pub usize);
+
+impl Name {
+    pub const NOTES: Self = Self(0);
+    pub const DEBTS: Self = Self(1);
+    pub const LINES: Self = Self(2);
+    /// The last, since it alone has as many stripes as the header says.
+    pub const COUNTERS: Self = Self(11);
 }
 
-impl Shape {
-    /// Stripes of about `stripe_bytes`, of which that many sixteenths are slots and the rest logs.
-    pub fn new(bytes: usize, stripe_bytes: usize, slot_sixteenths: usize) -> Self {
-        let stripes = (bytes / stripe_bytes).max(1);
-        let stripe_bytes = bytes / stripes / align_of::<Set>() * align_of::<Set>();
-        let sets = (stripe_bytes - SETS_OFFSET) * slot_sixteenths / 16 / size_of::<Set>();
-        let entries = (stripe_bytes - SETS_OFFSET - sets * size_of::<Set>()) / size_of::<Entry>();
-        Self { stripes, stripe_bytes, sets, entries }
-    }
+/// The stripes of each table but the counters'.
+pub const STRIPES: usize = 16;
+
+/// The part of a stripe that never moves. All zeroes is an empty stripe.
+#[repr(C)]
+pub struct Head {
+    lock: Lock,
+    /// By [`Part`].
+    pub regions: [Region; 2],
+    /// The region that the stripe is about to move to.
+    pub claim: Region,
+    /// When each part last found no room to grow.
+    pub refused_at: [AtomicI64; 2],
+    /// The place at which a scan of records goes on.
+    pub scanned: AtomicU32,
+    /// Not 0 if no record lives before `scanned`.
+    pub is_clear: AtomicU32,
+    journal: UnsafeCell<Journal>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
-    start: *mut u8,
-    shape: &'a Shape,
-    mapping: PhantomData<&'a ()>,
+    segment: &'a Segment,
+    name: Name,
+    pub heads: &'a [Head],
 }
 
 pub struct Locked<'a> {
-    stripe: Stripe<'a>,
+    pub stripe: Stripe<'a>,
     pub guard: Guard<'a>,
 }
 
+pub enum Guard<'a> {
+    Current(lock::Guard<'a>),
+    Format1(#[expect(dead_code, reason = "dropping it unlocks")] format1::Guard<'a>),
+}
+
 impl<'a> Table<'a> {
-    /// # Safety
-    /// `start` is aligned to 64 bytes, and the bytes that `shape` was made from are mapped there for
-    /// `'a` and used by nothing but such a table.
-    #[inline]
-    pub unsafe fn new(start: *mut u8, shape: &'a Shape) -> Self {
-        Self { start, shape, mapping: PhantomData }
+    #[inline(always)]
+    pub fn new(segment: &'a Segment, name: Name) -> Self {
+        Self { segment, name, heads: segment.heads_of(name) }
     }
 
-    pub fn stripes(self) -> std::ops::Range<usize> {
-        0..self.shape.stripes
-    }
-
-    /// All of a key's counters share a stripe, and so a lock.
-    #[inline]
-    pub fn stripe_of(self, key_hash: u128) -> usize {
-        ((key_hash >> 96) as usize * self.shape.stripes) >> 32
+    /// Ids with the same top 32 bits share a stripe, so a record can be kept under its counter's lock.
+    #[inline(always)]
+    pub fn stripe_of(self, id: Id) -> usize {
+        ((id.1 >> 32) as usize * self.heads.len()) >> 32
     }
 
     /// Take several in ascending order, and none twice.
     #[inline(always)]
     pub fn lock(self, stripe: usize, timeout: Micros) -> Result<Locked<'a>, Stalled> {
-        let guard = self.lock_of(stripe).lock(timeout)?;
-        let Shape { stripe_bytes, sets, entries, .. } = *self.shape;
-        // SAFETY: the three parts lie apart and aligned inside the stripe, any bytes are valid for
-        // their types, and the lock makes this the only access until `Locked` is dropped.
-        let stripe = unsafe {
-            let start = self.start.add(stripe * stripe_bytes);
-            let first_set = start.add(SETS_OFFSET).cast::<Set>();
-            Stripe::new(
-                &mut *start.add(JOURNAL_OFFSET).cast(),
-                slice::from_raw_parts_mut(first_set, sets),
-                slice::from_raw_parts_mut(first_set.add(sets).cast(), entries),
-            )
-        };
-        Ok(Locked { stripe, guard })
+        let (segment, head) = (self.segment, &self.heads[stripe]);
+        let guard = Guard::Current(head.lock.lock(segment.holder(), timeout)?);
+        let room = Room { segment, head, table: self.name, timeout, is_unbounded: false };
+        // SAFETY: the lock makes this the only access to the journal and the regions until `Locked` is dropped.
+        let (journal, sets, arena) =
+            unsafe { (&mut *head.journal.get(), self.part(head, Part::Sets), self.part(head, Part::Arena)) };
+        let (Some(sets), Some(arena)) = (sets, arena) else { return Err(Stalled { is_news: true }) };
+        Ok(Locked { stripe: Stripe::new(journal, sets, arena, Some(room)), guard })
     }
 
+    /// None if this process cannot map it.
+    ///
+    /// # Safety
+    /// The stripe is locked, and the part is lent only once.
     #[inline(always)]
-    pub fn lock_of(self, stripe: usize) -> &'a Lock {
-        assert!(stripe < self.shape.stripes);
-        // SAFETY: each stripe starts with its lock, which is only ever shared.
-        unsafe { &*self.start.add(stripe * self.shape.stripe_bytes).cast() }
+    unsafe fn part<T: bytemuck::Pod>(self, head: &Head, part: Part) -> Option<&'a mut [T]> {
+        let bytes = head.regions[part as usize].get();
+        if bytes.is_empty() {
+            return Some(&mut []);
+        }
+        // SAFETY: the bytes are mapped for `'a` and aligned to a line, and any are valid for `T`.
+        Some(unsafe {
+            slice::from_raw_parts_mut(self.segment.reach(&bytes)?.cast(), bytes.len() / size_of::<T>())
+        })
+    }
+}
+
+impl Guard<'_> {
+    /// Whether this holder is the first after a stall.
+    #[inline(always)]
+    pub fn ends_stall(&self) -> bool {
+        matches!(self, Self::Current(guard) if guard.ends_stall())
     }
 }
 

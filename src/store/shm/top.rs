@@ -3,6 +3,7 @@
 use std::cell::UnsafeCell;
 use std::cmp::Reverse;
 
+use super::holder::Holder;
 use super::lock::Lock;
 use crate::time::{MILLISECOND, MINUTE, Micros};
 
@@ -22,14 +23,19 @@ struct Tally {
     limit: [u8; LIMIT_BYTES],
 }
 
-#[repr(C)]
+#[repr(C, align(1024))]
 struct Group {
     lock: Lock,
     tallies: UnsafeCell<[Tally; 4]>,
 }
 
 #[repr(C)]
-pub struct Top([Group; 128]);
+pub struct Tallies([Group; 128]);
+
+pub struct Top<'a> {
+    pub(super) tallies: &'a Tallies,
+    pub(super) holder: &'a Holder,
+}
 
 pub struct Denied {
     pub key: Vec<u8>,
@@ -53,12 +59,12 @@ impl Tally {
     }
 }
 
-impl Top {
-    /// Never waits: a denial that meets another goes uncounted.
+impl Top<'_> {
+    /// Never sleeps: a denial that would have to goes uncounted.
     #[inline]
     pub fn count(&self, id: u128, key: &[u8], limit: &str, now: Micros) {
-        let group = &self.0[(id >> 64) as usize % self.0.len()];
-        let Some(_guard) = group.lock.try_lock() else { return };
+        let group = &self.tallies.0[(id >> 64) as usize % self.tallies.0.len()];
+        let Some(_guard) = group.lock.try_lock(self.holder) else { return };
         // SAFETY: the group's lock is held.
         let tallies = unsafe { &mut *group.tallies.get() };
         let (id, minute) = (id as u64, (now / MINUTE) as u32);
@@ -79,8 +85,8 @@ impl Top {
 
     /// Most denied first.
     pub fn list(&self, now: Micros) -> Vec<Denied> {
-        let copies = self.0.iter().filter_map(|group| {
-            let _guard = group.lock.lock(MILLISECOND).ok()?;
+        let copies = self.tallies.0.iter().filter_map(|group| {
+            let _guard = group.lock.lock(self.holder, MILLISECOND).ok()?;
             // SAFETY: the group's lock is held.
             Some(unsafe { *group.tallies.get() })
         });
@@ -94,10 +100,6 @@ impl Top {
         let mut rows: Vec<Denied> = rows.collect();
         rows.sort_by_key(|row| Reverse(row.times));
         rows
-    }
-
-    pub fn locks(&self) -> impl Iterator<Item = &Lock> {
-        self.0.iter().map(|group| &group.lock)
     }
 }
 

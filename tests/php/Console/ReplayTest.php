@@ -203,13 +203,10 @@ final class ReplayTest extends TestCase
         $log = TempDir::file('log', implode(array_map(fn ($n) => self::line(0, long2ip($n)), range(1, 20_000))));
         $run = fn ($limit) => new Run(['replay', $log, '--rules', Run::rules(['/' => $limit]), '--size=1M', '--json']);
 
-        $evicting = $run('5/hour');
-        self::assertSame(1, $evicting->status);
-        self::assertGreaterThan(10_000, $evicting->json()['evictions']);
-
-        $full = $run('1/hour');
-        self::assertSame(2, $full->status);
-        self::assertStringContainsString('--size', $full->json()['error']);
+        foreach (array_map($run, ['5/hour', '1/hour']) as $evicting) {
+            self::assertSame(1, $evicting->status);
+            self::assertGreaterThan(10_000, $evicting->json()['evictions']);
+        }
     }
 
     public function testALongLogStreamsInBoundedMemory(): void

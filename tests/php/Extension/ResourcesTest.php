@@ -51,7 +51,7 @@ final class ResourcesTest extends TestCase
                     \$samples[] = [
                         'kilobytes' => \$memory[1],
                         'descriptors' => count(scandir('/proc/self/fd')),
-                        'mappings' => substr_count(file_get_contents('/proc/self/maps'), '.v1'),
+                        'mappings' => substr_count(file_get_contents('/proc/self/maps'), '.v2'),
                     ];
                 }
             }

@@ -28,7 +28,7 @@ final class SharedMemoryFileTest extends TestCase
         $this->shmDir = TempDir::create();
         $this->dsn = Stores::dsn('shm', ['shm_dir' => $this->shmDir, 'timeout' => 10]);
         $this->folder = "$this->shmDir/ratelimiter-" . posix_geteuid();
-        $this->file = "$this->folder/test.v1";
+        $this->file = "$this->folder/test.v2";
     }
 
     public static function damage(): iterable
@@ -81,27 +81,58 @@ final class SharedMemoryFileTest extends TestCase
     {
         $this->consumeElsewhere("shm://$this->shmDir/app?size=1M");
 
-        self::assertSame(0600, fileperms("$this->shmDir/app.v1") & 0777);
+        self::assertSame(0600, fileperms("$this->shmDir/app.v2") & 0777);
     }
 
-    public function testOnAFullTmpfsSharedMemoryDeniesAndRedisStillWorks(): void
+    #[TestWith(['a report'])]
+    #[TestWith(['ratel'])]
+    public function testAFileThatHoldsSomethingElseIsLeftAlone(string $content): void
     {
-        $mount = 'mount -t tmpfs -o size=256k none "$0" && exec "$@"';
-        $wrapper = ['unshare', '--map-root-user', '--mount', 'sh', '-c', $mount, $this->shmDir];
-        if ((new Process([...$wrapper, 'true']))->wait() !== 0) {
-            self::markTestSkipped('This user may not mount a private tmpfs.');
-        }
-        $dsns = [$this->dsn, Stores::dsn('redis', ['shm_dir' => $this->shmDir])];
+        file_put_contents("$this->shmDir/app.v2", $content);
+        chmod("$this->shmDir/app.v2", 0600);
 
-        $script = new Script(<<<'PHP'
-            $decide = fn ($dsn) => (new RateLimiter($dsn))->consume('k', '10/hour');
-            $decisions = array_map($decide, $dsns);
-            $left = exec('find ' . escapeshellarg($folder) . ' -type f -size +0');
-            return [array_column($decisions, 'allowed'), array_column($decisions, 'degraded'), $left];
-            PHP, ['dsns' => $dsns, 'folder' => $this->shmDir], ['log_errors' => '1'], $wrapper);
+        $this->assertRefused('something else', "shm://$this->shmDir/app");
+        self::assertSame($content, file_get_contents("$this->shmDir/app.v2"));
+    }
 
-        self::assertSame([[false, true], [true, false], ''], $script->result());
-        self::assertStringContainsString('No space left', $script->process->errors());
+    public function testSoIsOneWithTheNameOfAnOlderFormat(): void
+    {
+        file_put_contents("$this->shmDir/app.v1", $content = self::noise(2 << 20));
+        chmod("$this->shmDir/app.v1", 0600);
+
+        self::assertSame(9, $this->consumeElsewhere("shm://$this->shmDir/app"));
+        self::assertSame(md5($content), md5_file("$this->shmDir/app.v1"));
+    }
+
+    public function testAPathThatAScriptGivesObeysOpenBasedir(): void
+    {
+        [$inside, $outside] = [TempDir::create(), $this->shmDir];
+        symlink($outside, "$inside/link");
+        $refused = [
+            "shm://$outside/data",
+            "shm://$inside/link/data",
+            "shm://$inside/../" . basename($outside) . '/data',
+            "shm://data?shm_dir=$outside",
+            "redis://localhost?shm_dir=$outside",
+            "rediss://localhost?tls_ca=$outside/ca.pem",
+            "rediss://localhost?tls_cert=$inside/cert.pem&tls_key=$outside/key.pem",
+        ];
+        $allowed = ["shm://$inside/data", "shm://data?shm_dir=$inside", 'shm://data', "memory://?shm_dir=$outside"];
+
+        $outcomes = Script::run(<<<'PHP'
+            array_map(fn ($dsn) => new RateLimiter($dsn), $dsns);
+            ini_set('open_basedir', "$inside/:" . __DIR__);
+            return array_map(function ($dsn) {
+                try {
+                    return (bool) new RateLimiter($dsn);
+                } catch (RateLimiter\ConfigurationException $refusal) {
+                    return strstr($refusal->getMessage(), 'outside PHP');
+                }
+            }, $dsns);
+            PHP, ['dsns' => [...$refused, ...$allowed], 'inside' => $inside]);
+
+        self::assertSame([...array_fill(0, 7, "outside PHP's open_basedir"), true, true, true, true], $outcomes);
+        self::assertSame([], glob("$outside/*"));
     }
 
     public function testTheFileIsPrivateWhateverTheUmask(): void
@@ -145,11 +176,11 @@ final class SharedMemoryFileTest extends TestCase
     {
         $dsn = "shm://$this->shmDir/app?size=1M";
         $this->consumeElsewhere($dsn);
-        self::giveAway("$this->shmDir/app.v1");
-        $planted = md5_file("$this->shmDir/app.v1");
+        self::giveAway("$this->shmDir/app.v2");
+        $planted = md5_file("$this->shmDir/app.v2");
 
         $this->assertRefused('another user', $dsn);
-        self::assertSame($planted, md5_file("$this->shmDir/app.v1"));
+        self::assertSame($planted, md5_file("$this->shmDir/app.v2"));
     }
 
     public function testAProcessThatChangesUserMovesToThatUsersFolder(): void
@@ -171,7 +202,7 @@ final class SharedMemoryFileTest extends TestCase
     {
         $dsn = "shm://$this->shmDir/app?size=4M";
         $this->consumeElsewhere($dsn);
-        $file = "$this->shmDir/app.v1";
+        $file = "$this->shmDir/app.v2";
         file_put_contents($file, file_get_contents($file, length: 4096) . self::noise(filesize($file) - 4096));
 
         $kept = Script::run(<<<'PHP'

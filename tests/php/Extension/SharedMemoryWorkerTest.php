@@ -112,21 +112,18 @@ final class SharedMemoryWorkerTest extends TestCase
         self::assertSame(99_997, $limiter->peek('quota', '100000/month')->remaining);
     }
 
-    public function testATableFullOfExhaustedKeysDeniesNewOnesAndSaysSo(): void
+    public function testATableFullOfExhaustedKeysServesNewOnesAndSaysSo(): void
     {
         $flood = new Script(<<<'PHP'
             $limiter = new RateLimiter($dsn);
-            $first = $limiter->consumeEach(range(1, 100_000), '1/hour');
-            $refused = array_filter($first, fn ($decision) => !$decision->allowed);
-            return [
-                array_unique(array_column($refused, 'degraded')),
-                array_filter(array_column($limiter->consumeEach(range(1, 100_000), '1/hour'), 'allowed')),
-            ];
+            $limiter->consumeEach(range(1, 100_000), '1/hour');
+            return $limiter->stats();
             PHP, ['dsn' => Stores::dsn('shm', ['size' => '1M'])], ['log_errors' => '1', 'memory_limit' => '1G']);
 
-        self::assertSame([[true], []], $flood->result());
-        self::assertStringContainsString('full', $flood->process->errors());
-        self::assertLessThan(10, substr_count($flood->process->errors(), "\n"));
+        $counts = $flood->result();
+        self::assertSame([100_000, 0], [$counts['allowed'], $counts['degraded']]);
+        self::assertGreaterThan(90_000, $counts['evictions']);
+        self::assertSame(1, substr_count($flood->process->errors(), 'shared memory is full'));
     }
 
     public function testBusyKeysThatOutgrowTheMemoryAreNeverAdmittedMore(): void

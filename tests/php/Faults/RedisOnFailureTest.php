@@ -94,7 +94,7 @@ final class RedisOnFailureTest extends RedisFaultCase
         self::assertFalse($decision->refund());
     }
 
-    public function testWithoutSharedMemoryRedisWorksAndLocalDenies(): void
+    public function testWithoutSharedMemoryRedisWorksAndLocalStillAdmits(): void
     {
         $limiter = $this->limiter(['shm_dir' => "{$this->server->folder}/redis.conf/not-a-folder"]);
         self::assertAdmitted(4, $limiter->consume('key', '5/hour'));
@@ -102,7 +102,7 @@ final class RedisOnFailureTest extends RedisFaultCase
 
         $decision = $limiter->consume('key', '5/hour');
 
-        self::assertSame([false, true], [$decision->allowed, $decision->degraded]);
+        self::assertSame([true, true], [$decision->allowed, $decision->degraded]);
     }
 
     private function limiter(array $options = []): \RateLimiter

@@ -42,18 +42,21 @@ final class MemoryChecks
         } catch (Exception $error) {
             return $this->fault('memory', $error->getMessage());
         }
-        $counters = \intdiv(100 * $segment['counters'], $segment['slots']);
-        $logs = \intdiv(100 * $segment['log_entries'], $segment['log_capacity']);
+        $counters = \intdiv(100 * $segment['counters'], \max(1, $segment['slots']));
+        $logs = \intdiv(100 * $segment['log_entries'], \max(1, $segment['log_capacity']));
         $evictions = $limiter->stats()['evictions'];
-        $size = \round($segment['bytes'] / (1 << 20), 1);
+        [$size, $ceiling] = [\round($segment['bytes'] / (1 << 20), 1), \round($segment['ceiling'] / (1 << 20), 1)];
 
         return Finding::of(
             'memory',
-            "{$this->file->path} ({$size}M) has $counters% of its counters and $logs% of its logs in use, "
-                . "and has evicted $evictions",
-            $evictions > 0 || \max($counters, $logs) >= self::CROWDED_PERCENT
-                ? 'raise the option "size" and delete the file'
-                : null,
+            "{$this->file->path} ({$size}M of at most {$ceiling}M) has $counters% of its counters and $logs% of its "
+                . "logs in use, and has evicted $evictions",
+            match (true) {
+                $segment['has_old_workers'] => 'it cannot grow until the workers of release 0.1.0 are restarted',
+                $evictions > 0 || \max($counters, $logs) >= self::CROWDED_PERCENT
+                    => 'raise the option "size", or give its folder more room',
+                default => null,
+            },
         );
     }
 

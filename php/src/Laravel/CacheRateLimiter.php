@@ -227,7 +227,7 @@ class CacheRateLimiter extends StockLimiter
             $key = $this->cleanRateLimiterKey($key);
         }
 
-        return $key === '' || strlen($key) > self::LONGEST_PLAIN_KEY ? hash('sha256', $key) : $key;
+        return $key === '' || \strlen($key) > self::LONGEST_PLAIN_KEY ? hash('sha256', $key) : $key;
     }
 
     /** @return array{string, string} the stored key and the limit */

@@ -23,18 +23,18 @@ final class Counter
     private const LONGEST = 400 * 86400;
 
     /**
+     * @param ?int $maxAttempts with `$seconds`, those of a Laravel limit
      * @param ?string $key null for a limit that names none
      * @param ?callable $response
      * @param ?callable $after
      */
     private function __construct(
         public readonly Limit|string $limit,
+        public readonly ?int $maxAttempts = null,
+        public readonly ?int $seconds = null,
         public ?string $key = null,
         public mixed $response = null,
         public mixed $after = null,
-        // Those of a Laravel limit.
-        public readonly ?int $maxAttempts = null,
-        public readonly ?int $seconds = null,
     ) {
     }
 
@@ -44,14 +44,15 @@ final class Counter
      */
     public static function window(int $maxAttempts, int $seconds): string
     {
-        $period = $seconds > 0 ? min($seconds, self::LONGEST) . 's' : '1ms';
+        $count = $maxAttempts < 0 ? 0 : ($maxAttempts < self::UNLIMITED ? $maxAttempts : self::UNLIMITED);
+        $period = $seconds < self::LONGEST ? $seconds : self::LONGEST;
 
-        return max(0, min($maxAttempts, self::UNLIMITED)) . "/$period fixed unaligned as laravel";
+        return $period > 0 ? "$count/{$period}s fixed unaligned as laravel" : "$count/1ms fixed unaligned as laravel";
     }
 
     public static function attempts(int $maxAttempts, int $seconds): self
     {
-        return new self(self::window($maxAttempts, $seconds), maxAttempts: $maxAttempts, seconds: $seconds);
+        return new self(self::window($maxAttempts, $seconds), $maxAttempts, $seconds);
     }
 
     /**
@@ -82,7 +83,12 @@ final class Counter
      */
     public static function limits(array $counters): array
     {
-        return array_combine(array_keys($counters), array_column($counters, 'limit'));
+        $limits = [];
+        foreach ($counters as $key => $counter) {
+            $limits[$key] = $counter->limit;
+        }
+
+        return $limits;
     }
 
     /** Seconds to wait after a denial. A Laravel limit of 0 never has room, and gives its period. */
@@ -105,7 +111,12 @@ final class Counter
             return $counter;
         }
         if ($limit instanceof Throttle) {
-            return new self($limit->limit, $limit->key, $limit->responseCallback, $limit->afterCallback);
+            return new self(
+                $limit->limit,
+                key: $limit->key,
+                response: $limit->responseCallback,
+                after: $limit->afterCallback,
+            );
         }
 
         return $limit instanceof Limit || is_string($limit) ? new self($limit) : throw new \TypeError(

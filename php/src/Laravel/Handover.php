@@ -34,7 +34,7 @@ final class Handover
     /** Looks for the file once a second. */
     public function isInForce(\RateLimiter|ConfigurationException $limiter): bool
     {
-        $now = time();
+        $now = \time();
         if ($now !== $this->lookedAt) {
             $this->lookedAt = $now;
             // Unlike is_file(), this is not answered from PHP's cache.

@@ -29,8 +29,8 @@ final class Place
     /** The settings that tell one tenant's SQL tables from another's, with their defaults. */
     public const SQL = ['host' => null, 'port' => null, 'database' => null, 'search_path' => null, 'prefix' => ''];
 
-    public readonly string $prefix;
-    /** @var array{string, array<array-key, mixed>, array<string, mixed>}|null see `RedisConnection::named()` */
+    private readonly string $prefix;
+    /** @var array{string, string, array<array-key, mixed>, array<string, mixed>}|null */
     private ?array $redis = null;
     /** @var array<array-key, mixed>|null */
     public ?array $sql = null;
@@ -41,12 +41,9 @@ final class Place
     public function __construct(Cache $cache)
     {
         $store = $cache->getStore();
-        $prefix = "{$store->getPrefix()}";
+        $this->prefix = "{$store->getPrefix()}";
         if ($store instanceof RedisStore) {
             $this->redis = self::redis($store);
-            // Laravel 10 adds a colon.
-            $hasColon = str_ends_with($prefix, ':') && str_starts_with(Application::VERSION, '10.');
-            $prefix = $hasColon ? substr($prefix, 0, -1) : $prefix;
         } elseif ($store instanceof FileStore) {
             $this->directory = $store->getDirectory();
         } elseif ($store instanceof DatabaseStore && ($sql = $store->getConnection()) instanceof SqlConnection) {
@@ -58,36 +55,60 @@ final class Place
         if ($cache instanceof TaggedCache) {
             $this->tags = $cache->getTags()->getNames();
         }
-        $this->prefix = $prefix;
     }
 
     public function is(self $other): bool
     {
-        return get_object_vars($this) === get_object_vars($other);
+        return $this->redis === $other->redis && $this->prefix === $other->prefix && $this->tags === $other->tags
+            && $this->sql === $other->sql && $this->directory === $other->directory;
+    }
+
+    /** The cache's prefix, less the colon that Laravel 10 adds on Redis. */
+    public function prefix(): string
+    {
+        return $this->redis !== null && (int) Application::VERSION === 10 && str_ends_with($this->prefix, ':')
+            ? substr($this->prefix, 0, -1)
+            : $this->prefix;
     }
 
     public function connection(): ?RedisConnection
     {
-        return $this->redis === null ? null : RedisConnection::named($this->redis[0], $this->redis[1], $this->redis[2]);
+        if ($this->redis === null) {
+            return null;
+        }
+        [$name, $client, $settings, $open] = $this->redis;
+
+        return RedisConnection::named($name, ['client' => $client] + $settings, $open);
     }
 
-    /** @return array{string, array<array-key, mixed>, array<string, mixed>} */
+    /**
+     * The connection's name, the client, the manager's settings, and those of the client if it is open.
+     *
+     * @return array{string, string, array<array-key, mixed>, array<string, mixed>}
+     */
     private static function redis(RedisStore $store): array
     {
+        // @mago-expect analysis:invalid-type-cast These fields have no getters.
+        $name = (string) ((array) $store)["\0*\0connection"] ?: 'default';
         $manager = $store->getRedis();
-        // These fields have no getters.
-        $name = (string) get_mangled_object_vars($store)["\0*\0connection"] ?: 'default';
         /** @var array<string, array<array-key, mixed>|string|null> $fields */
-        $fields = get_mangled_object_vars($manager);
+        $fields = (array) $manager; // @mago-expect analysis:invalid-type-cast
+        /** @var string $client */
         $client = $fields["\0*\0driver"] ?? '';
         $isStock = $manager::class === RedisManager::class && !isset($fields["\0*\0customCreators"][$client]);
-        $settings = ['client' => $isStock ? $client : 'custom'] + (array) ($fields["\0*\0config"] ?? []);
+        /** @var ?object $open */
+        $open = $fields["\0*\0connections"][$name] ?? null;
 
-        return [$name, $settings, self::ofOpenClient($fields["\0*\0connections"][$name] ?? null, $isStock)];
+        return [
+            $name,
+            $isStock ? $client : 'custom',
+            (array) ($fields["\0*\0config"] ?? []),
+            $open === null ? [] : self::ofOpenClient($open, $isStock),
+        ];
     }
 
     /** @return array<string, mixed> the settings that can be changed on it */
-    private static function ofOpenClient(mixed $connection, bool $isStock): array
+    private static function ofOpenClient(object $connection, bool $isStock): array
     {
         if ($connection instanceof PredisConnection) {
             /** @var Predis $client */

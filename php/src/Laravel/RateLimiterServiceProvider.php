@@ -20,6 +20,7 @@ use RateLimiter\Http\RateLimitMiddleware;
 final class RateLimiterServiceProvider extends ServiceProvider
 {
     private const CONFIG = __DIR__ . '/config/ratelimiter.php';
+    private const CONFIG_KEYS = ['dsn' => 0, 'options' => 0, 'isolate_tests' => 0, 'middleware' => 0];
 
     private ?Settings $settings = null;
     /** @var array{\RateLimiter, RateLimitMiddleware}|null */
@@ -27,12 +28,17 @@ final class RateLimiterServiceProvider extends ServiceProvider
 
     public function register(): void
     {
-        $this->mergeConfigFrom(self::CONFIG, 'ratelimiter');
-
-        // Tenancy packages change these two later.
-        $config = new \SensitiveParameterValue(self::config($this->app)->all());
+        // Tenancy packages change the configuration and the storage path later.
+        /** @var array{ratelimiter?: array<string, mixed>, ...} $all */
+        $all = self::config($this->app)->all();
+        $config = new \SensitiveParameterValue($all);
         $storage = $this->app->storagePath();
         $settings = fn (Application $app): Settings => $this->settings ??= Settings::read($app, $config, $storage);
+
+        // A cached configuration is whole, and asking Laravel whether it has one takes longer than this.
+        if (array_diff_key(self::CONFIG_KEYS, $all['ratelimiter'] ?? []) !== []) {
+            $this->mergeConfigFrom(self::CONFIG, 'ratelimiter');
+        }
 
         // Not singletons, since each tenant has its own.
         $this->app->bind(
@@ -59,10 +65,8 @@ final class RateLimiterServiceProvider extends ServiceProvider
                     : new ThrottleRequests($limiter, withRedis: $stock !== StockThrottle::class);
             });
         }
-    }
 
-    public function boot(): void
-    {
+        // Not in boot(), which Laravel would call by reflection in each request.
         if ($this->app->runningInConsole()) {
             $this->publishes([self::CONFIG => $this->app->configPath('ratelimiter.php')], 'ratelimiter-config');
             AboutCommand::add('Drivers', fn (): array => ['Rate limiter' => $this->describe()]);

@@ -19,6 +19,7 @@ final class RedisConnection
     private const TLS_DEFAULTS = ['verify_peer' => true, 'verify_peer_name' => true, 'allow_self_signed' => false];
 
     private readonly string $scheme;
+    private readonly string $hosts;
     /** @var array<array-key, mixed>|null PHP's SSL context options, or null without TLS */
     private readonly ?array $tls;
 
@@ -37,6 +38,7 @@ final class RedisConnection
         $this->scheme = str_starts_with($host, '/')
             ? 'unix'
             : strtolower(strstr($host, '://', true) ?: $this->text('scheme') ?: 'tcp');
+        $this->hosts = implode(',', array_map(self::address(...), $nodes));
         $this->tls = $this->readTls();
     }
 
@@ -71,8 +73,7 @@ final class RedisConnection
     /** Differs between servers and between databases, and holds no secret. */
     public function identity(): string
     {
-        return implode(',', array_map(self::address(...), $this->nodes))
-            . "/{$this->text('path')}/{$this->text('service')}/{$this->database()}";
+        return "$this->hosts/{$this->text('path')}/{$this->text('service')}/{$this->database()}";
     }
 
     /** @throws ConfigurationException for what the extension would not reach in the same way */
@@ -95,10 +96,9 @@ final class RedisConnection
         if ($form === null) {
             return 'unix://' . strtr(rawurlencode((string) $path), ['%2F' => '/']);
         }
-        $hosts = implode(',', array_map(self::address(...), $this->nodes));
         $master = $form === '+sentinel' ? '/' . rawurlencode($this->text('service') ?: 'mymaster') : '';
 
-        return ($this->tls === null ? 'redis' : 'rediss') . "$form://$hosts$master";
+        return ($this->tls === null ? 'redis' : 'rediss') . "$form://$this->hosts$master";
     }
 
     /** @return array<string, string> */
@@ -178,6 +178,9 @@ final class RedisConnection
         }
         // For a cluster, phpredis turns TLS on with any context.
         $context = self::section($this->settings, 'context');
+        if ($context === []) {
+            return $secure ? [] : null;
+        }
         $stream = self::section($context, 'stream') + self::section($context, 'ssl')
             + array_diff_key($context, ['stream' => 0, 'ssl' => 0, 'auth' => 0]);
 
@@ -206,7 +209,9 @@ final class RedisConnection
     /** @param array<array-key, mixed> $node */
     private static function host(#[\SensitiveParameter] array $node): string
     {
-        return (string) preg_replace('~^\w+://~', '', (string) ($node['host'] ?? '127.0.0.1'));
+        $parts = explode('://', (string) ($node['host'] ?? '127.0.0.1'), 2);
+
+        return $parts[1] ?? $parts[0];
     }
 
     /** @param array<array-key, mixed> $node */
@@ -214,7 +219,7 @@ final class RedisConnection
     {
         $host = self::host($node);
 
-        return (filter_var($host, FILTER_VALIDATE_IP, FILTER_FLAG_IPV6) ? "[$host]" : $host)
+        return (substr_count($host, ':') > 1 && $host[0] !== '[' ? "[$host]" : $host)
             . (empty($node['port']) ? '' : ':' . (int) $node['port']);
     }
 
@@ -235,8 +240,10 @@ final class RedisConnection
      */
     private static function given(#[\SensitiveParameter] array $settings): array
     {
-        foreach ([...array_keys($settings, null, true), ...array_keys($settings, '', true)] as $name) {
-            unset($settings[$name]);
+        foreach ($settings as $name => $value) { // @mago-expect analysis:mixed-assignment
+            if ($value === null || $value === '') {
+                unset($settings[$name]);
+            }
         }
 
         return $settings;

@@ -62,7 +62,9 @@ final class Settings
         }
         $match = [];
 
-        return preg_match('/[?&]prefix=([^&]*)/', $this->dsn(), $match) ? rawurldecode($match[1]) : null;
+        return $this->dsn() !== '' && preg_match('/[?&]prefix=([^&]*)/', $this->dsn(), $match)
+            ? rawurldecode($match[1])
+            : null;
     }
 
     /** A value of the app's configuration, from before any tenant changed it. */

@@ -52,6 +52,17 @@ final class Store
         return $limiter instanceof \RateLimiter ? $limiter : throw $limiter;
     }
 
+    /** Null where Laravel's limiter must answer. Pass its mistakes to `handOver()`. */
+    public function limiterInCharge(): ?\RateLimiter
+    {
+        $limiter = $this->follow();
+        if ($this->handover?->isInForce($limiter)) {
+            return null;
+        }
+
+        return $limiter instanceof \RateLimiter ? $limiter : $this->handOver($limiter);
+    }
+
     /**
      * @template T
      * @param Closure(\RateLimiter): T $question
@@ -59,22 +70,19 @@ final class Store
      */
     public function ask(Closure $question): mixed
     {
-        $limiter = $this->follow();
-        if ($this->handover?->isInForce($limiter)) {
-            return null;
-        }
+        $limiter = $this->limiterInCharge();
         try {
-            return $question($limiter instanceof \RateLimiter ? $limiter : throw $limiter);
+            return $limiter === null ? null : $question($limiter);
         } catch (ConfigurationException $reason) {
-            $this->handOver($reason);
-
-            return null;
+            return $this->handOver($reason);
         }
     }
 
-    public function handOver(ConfigurationException $reason): void
+    public function handOver(ConfigurationException $reason): null
     {
         ($this->handover ?? throw $reason)->begin($reason);
+
+        return null;
     }
 
     /** The DSN's scheme, which holds no secret, or why Laravel's limiter answers. */
@@ -112,7 +120,7 @@ final class Store
         $this->handover = new Handover($this->settings->storagePath, $connection->identity());
         $chosen = $this->settings->prefix();
         $prefix = $chosen === null
-            ? "{$connection->prefix()}{$place->prefix}rate_limit:"
+            ? "{$connection->prefix()}{$place->prefix()}rate_limit:"
             : $chosen . $this->tenant()->suffix($place);
 
         return $this->settings->limiter($connection->dsn(), $prefix, $connection->options());

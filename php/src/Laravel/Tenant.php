@@ -39,7 +39,7 @@ final class Tenant
         $redis = $now->connection();
         $changes = array_filter([
             // Some stores have no prefix, and some end it with a colon.
-            'prefix' => in_array($now->prefix, [$prefix, "$prefix:"], true) ? null : $now->prefix,
+            'prefix' => in_array($now->prefix(), [$prefix, "$prefix:"], true) ? null : $now->prefix(),
             'tags' => $now->tags,
             'redis' => $redis === null ? null : $this->otherRedis($redis),
             'sql' => $now->sql === null ? null : $this->otherSql($now->sql),

@@ -56,10 +56,11 @@ final class ThrottleRequests extends StockThrottle
     ): mixed {
         /** @var Closure(Request): Response $next */
         $name = (string) $maxAttempts;
-        $definition = func_num_args() === 3 ? $this->counts->definition($name) : null;
+        $definition = \func_num_args() === 3 ? $this->counts->definition($name) : null;
         if ($definition === null) {
             $key = $this->counts->storedKey($prefix . $this->resolveRequestSignature($request));
-            $counter = Counter::attempts($this->resolveMaxAttempts($request, $name), (int) (60 * $decayMinutes));
+            $max = ctype_digit($name) ? (int) $name : $this->resolveMaxAttempts($request, $name);
+            $counter = Counter::attempts($max, (int) (60 * $decayMinutes));
 
             return $this->throttle($request, $next, [$key => $counter]) ?? $this->asLaravel(func_get_args());
         }
@@ -105,18 +106,21 @@ final class ThrottleRequests extends StockThrottle
      */
     private function throttle(Request $request, Closure $next, array $counters): ?Response
     {
-        if (count($counters) > Counter::MOST_IN_A_CALL) {
+        if (\count($counters) > Counter::MOST_IN_A_CALL) {
             return null;
         }
         $store = $this->counts->store($this->withRedis ? 'default' : null);
         $admission = Admission::ofLimits(Counter::limits($counters), self::MAX_WAIT);
-        [$limiter, $decision] = $store->ask(
-            static fn (\RateLimiter $limiter): array => [$limiter, $admission->admit($limiter, null, null, [])],
-        ) ?? [null, null];
+        $limiter = $store->limiterInCharge();
+        try {
+            $decision = $limiter === null ? null : $admission->admit($limiter, null, null, []);
+        } catch (ConfigurationException $reason) {
+            return $store->handOver($reason);
+        }
         if ($limiter === null || $decision === null) {
             return null;
         }
-        $parts = count($counters) === 1 ? array_fill_keys(array_keys($counters), $decision) : $decision->byKey();
+        $parts = \count($counters) === 1 ? [(string) key($counters) => $decision] : $decision->byKey();
         if (!$decision->allowed) {
             throw $this->denial($request, $decision, $parts, $counters);
         }
@@ -126,14 +130,17 @@ final class ThrottleRequests extends StockThrottle
         $refunds = [];
         foreach ($counters as $key => $counter) {
             $refunds[] = $isRefunded = $counter->after !== null && !($counter->after)($response);
-            $used = max(0, $parts[$key]->limit - $parts[$key]->remaining - (int) $isRefunded);
-            $limit = $counter->maxAttempts ?? $parts[$key]->limit;
-            $this->addHeaders($response, $limit, $limit - $used);
+            $part = $parts[$key];
+            $limit = $counter->maxAttempts ?? $part->limit;
+            $remaining = $limit - max(0, $part->limit - $part->remaining - (int) $isRefunded);
+            // As in Laravel, the limit with the least room shows.
+            if ($remaining < (int) ($response->headers->get('X-RateLimit-Remaining') ?? PHP_INT_MAX)) {
+                $response->headers->set('X-RateLimit-Limit', (string) $limit);
+                $response->headers->set('X-RateLimit-Remaining', (string) $remaining);
+            }
         }
-        try {
-            $admission->finish($limiter, $decision, $response->getStatusCode(), $refunds);
-        } catch (ConfigurationException $reason) {
-            $store->handOver($reason);
+        if (\in_array(true, $refunds, true)) {
+            $store->ask(static fn (): mixed => $admission->finish($limiter, $decision, null, $refunds));
         }
 
         return $response;

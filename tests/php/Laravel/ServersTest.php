@@ -32,6 +32,12 @@ final class ServersTest extends LaravelTestCase
         parent::tearDown();
     }
 
+    /** REDIS_SERVER chooses the version. */
+    public function testAPlainServer(): void
+    {
+        self::assertSame([], self::compare($this->config(new RedisServer())));
+    }
+
     #[RequiresPhpExtension('redis')]
     public function testACacheOnADatabaseThatTheServerLacks(): void
     {

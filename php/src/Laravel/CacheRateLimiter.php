@@ -44,6 +44,11 @@ class CacheRateLimiter extends StockLimiter
         if ($stock::class !== StockLimiter::class || $settings->dsn() === '' && !Store::canAdopt($stock->cache)) {
             return $stock;
         }
+        if ($settings->dsn() === '' && !\extension_loaded('ratelimiter')) {
+            (new Handover($settings->storagePath, 'none'))->begin('This PHP has not loaded the extension');
+
+            return $stock;
+        }
         $ours = new self($stock->cache, new Store($settings, $stock->cache));
         $ours->limiters = $stock->limiters;
 

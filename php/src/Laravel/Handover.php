@@ -44,14 +44,11 @@ final class Handover
         return $this->isInForce;
     }
 
-    public function begin(ConfigurationException $reason): void
+    public function begin(string $reason): void
     {
         [$this->isInForce, $this->lookedAt] = [true, time()];
         if (@fopen($this->file, 'x') || !file_exists($this->file)) {
-            Log::warning(
-                "ratelimiter: Laravel's own limiter takes over, since the extension cannot use the app's Redis "
-                . "connection. {$reason->getMessage()}",
-            );
+            Log::warning("ratelimiter: Laravel's own limiter takes over. $reason");
         }
     }
 

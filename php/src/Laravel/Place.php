@@ -126,7 +126,7 @@ final class Place
         if (!$connection instanceof PhpRedisClusterConnection && $client->isConnected()) {
             $open['database'] = $client->getDbNum();
             // A custom client's server may change with each failover.
-            $open += $isStock ? ['host' => $client->getHost(), 'port' => max(0, $client->getPort())] : [];
+            $open += $isStock ? ['host' => $client->getHost(), 'port' => $client->getPort()] : [];
         }
 
         return $open;

@@ -62,7 +62,7 @@ final class RateLimiterServiceProvider extends ServiceProvider
 
                 return $limiter === null
                     ? $app->build($stock)
-                    : new ThrottleRequests($limiter, withRedis: $stock !== StockThrottle::class);
+                    : new ThrottleRequests($limiter, $stock !== StockThrottle::class);
             });
         }
 

@@ -59,8 +59,9 @@ final class RedisConnection
             + self::section($redis, 'options');
         $client = (string) ($redis['client'] ?? 'phpredis');
         $parameters = $client === 'predis' ? self::section($options, 'parameters') : [];
-        $settings = $open + self::given(['prefix' => $entry['prefix'] ?? null]) + $options + ($nodes[0] ?? [])
-            + (self::section($parameters, $name) ?: $parameters);
+        $prefix = $open['prefix'] ?? ($listed ? null : $nodes[0]['prefix'] ?? null) ?? $entry['prefix'] ?? null;
+        $settings = $open + $options + ($nodes[0] ?? []) + (self::section($parameters, $name) ?: $parameters);
+        $settings['prefix'] = $prefix ?? $options['prefix'] ?? '';
 
         return new self($client, $nodes, $settings, $listed);
     }
@@ -73,7 +74,8 @@ final class RedisConnection
     /** Differs between servers and between databases, and holds no secret. */
     public function identity(): string
     {
-        return "$this->hosts/{$this->text('path')}/{$this->text('service')}/{$this->database()}";
+        return str_replace(':6379/', '/', "$this->hosts/")
+            . "{$this->text('path')}/{$this->text('service')}/{$this->database()}";
     }
 
     /** @throws ConfigurationException for what the extension would not reach in the same way */
@@ -218,9 +220,10 @@ final class RedisConnection
     private static function address(#[\SensitiveParameter] array $node): string
     {
         $host = self::host($node);
+        $port = (int) ($node['port'] ?? 0);
 
         return (substr_count($host, ':') > 1 && $host[0] !== '[' ? "[$host]" : $host)
-            . (empty($node['port']) ? '' : ':' . (int) $node['port']);
+            . ($port > 0 ? ":$port" : '');
     }
 
     /**
@@ -233,7 +236,7 @@ final class RedisConnection
     }
 
     /**
-     * Drops what an unset environment variable leaves.
+     * Drops what an unset environment variable leaves. An empty prefix is meant.
      *
      * @param array<array-key, mixed> $settings
      * @return array<array-key, mixed>
@@ -241,7 +244,7 @@ final class RedisConnection
     private static function given(#[\SensitiveParameter] array $settings): array
     {
         foreach ($settings as $name => $value) { // @mago-expect analysis:mixed-assignment
-            if ($value === null || $value === '') {
+            if ($value === null || $value === '' && $name !== 'prefix') {
                 unset($settings[$name]);
             }
         }

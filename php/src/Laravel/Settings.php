@@ -35,6 +35,7 @@ final class Settings
         $ours = $config->get('ratelimiter', []);
         // APP_ENV=testing alone is no proof: a server or a queue worker may run with it.
         $isolated = class_exists('PHPUnit\Framework\TestCase', false)
+            && extension_loaded('ratelimiter')
             && $app->runningUnitTests()
             && ($ours['isolate_tests'] ?? true) !== false;
 

@@ -80,7 +80,7 @@ final class Store
 
     public function handOver(ConfigurationException $reason): null
     {
-        ($this->handover ?? throw $reason)->begin($reason);
+        ($this->handover ?? throw $reason)->begin($reason->getMessage());
 
         return null;
     }

@@ -80,6 +80,9 @@ final class ServersTest extends LaravelTestCase
     public function testSentinelsWithAUser(): void
     {
         $servers = new RedisSentinel(sentinelPassword: 'secret');
+        if (version_compare($servers->master->info('redis_version'), '6.2', '<')) {
+            self::markTestSkipped('This Sentinel has no users.');
+        }
         $servers->sentinel->call('ACL', 'SETUSER', 'shop', 'on', '>secret', '+@all');
         $connection = [
             "tcp://127.0.0.1:{$servers->sentinel->port}?username=shop&password=secret",
@@ -107,6 +110,14 @@ final class ServersTest extends LaravelTestCase
         self::assertCount(1, $log);
         self::assertStringContainsString("WARNING: ratelimiter: Laravel's own limiter takes over", $log[0]);
         self::assertStringContainsString($reason, $log[0]);
+    }
+
+    public function testAPhpWithoutTheExtension(): void
+    {
+        $log = self::compare($this->config(new RedisServer()), wrapper: Script::withoutExtension());
+
+        self::assertCount(1, $log);
+        self::assertStringContainsString('has not loaded the extension', $log[0]);
     }
 
     public function testACustomClientIsLeftToLaravel(): void
@@ -181,12 +192,13 @@ final class ServersTest extends LaravelTestCase
     }
 
     /** @return list<string> what the app with the package logged */
-    private static function compare(array $config, array $ini = []): array
+    private static function compare(array $config, array $ini = [], array $wrapper = []): array
     {
         foreach (['without' => false, 'with' => true] as $name => $installed) {
             $config['database']['redis']['options']['prefix'] = "$name:";
             $path = App::create($config, $installed);
-            $answers = Script::run('return ' . Visit::class . '::everything($path);', ['path' => $path], $ini);
+            $code = 'return ' . Visit::class . '::everything($path);';
+            $answers = (new Script($code, ['path' => $path], $ini, $wrapper))->result();
             self::assertSame(Visit::ANSWERS, $answers, "$name the package\n" . implode(self::log($path)));
         }
 

@@ -122,6 +122,32 @@ final class TenancyTest extends LaravelTestCase
         self::assertStringStartsWith('shop_database_cache_rate_limit:{', self::redis()->call('RANDOMKEY'));
     }
 
+    public static function connections(): array
+    {
+        return [
+            'no prefix' => [fn () => ['prefix' => '']],
+            'no prefix in the options' => [fn () => ['options' => ['prefix' => '']]],
+            'a prefix of its own' => [fn () => ['prefix' => 'own:', 'options' => ['prefix' => 'other:']]],
+            'a URL' => [fn ($redis) => ['url' => "redis://127.0.0.1:$redis->port/2?prefix=url:"]],
+            'a socket' => [fn ($redis) => extension_loaded('redis')
+                ? ['host' => $redis->socket, 'port' => -1]
+                : ['scheme' => 'unix', 'path' => $redis->socket]],
+        ];
+    }
+
+    #[DataProvider('connections')]
+    public function testOpeningTheAppsConnectionIsNoSwitch(\Closure $connection): void
+    {
+        foreach (array_filter(self::installs(), is_array(...)) as $install => $ours) {
+            $redis = ['cache' => $connection(self::redis())];
+            $this->boot(self::config(['ratelimiter' => $ours, 'database' => ['redis' => $redis]]));
+            RateLimiter::hit('key');
+            cache('anything');
+
+            self::assertSame(2, RateLimiter::hit('key'), $install);
+        }
+    }
+
     private static function installs(): array
     {
         return [

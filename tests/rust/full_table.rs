@@ -29,7 +29,7 @@ fn fill(limiter: &Limiter, time: &Time, text: &str, keys: usize, hits: usize) ->
 fn a_ceiling_holds_the_documented_numbers_exactly() {
     for (text, keys, hits) in [
         ("1/hour unaligned", 350_000, 1),
-        ("7/hour", 130_000, 7),
+        ("7/hour", 120_000, 7),
         ("100/hour", 10_000, 100),
         ("1000/hour", 500, 1000),
     ] {

@@ -11,7 +11,7 @@ use crate::time::Micros;
 
 /// A move that merges nothing.
 const WHOLE: u32 = 0;
-/// No log is thinned to fewer entries, so a hit counts at most a sixteenth of its window longer.
+/// No log is thinned to fewer entries, so a hit counts up to about a sixteenth of its window longer.
 const THINNEST: usize = 32;
 
 impl Stripe<'_> {

@@ -63,9 +63,9 @@ pub fn apply(memory: &Namespace, op: Op, hits: &[Hit], now: Micros) -> Result<Ou
     for &stripe in &order {
         match table.lock(stripe) {
             Ok(locked) => stripes.push(locked),
-            Err(stalled) => {
+            Err(trouble) => {
                 memory.unlock(stripes);
-                return Err(memory.report(stalled));
+                return Err(memory.report(trouble));
             }
         }
     }

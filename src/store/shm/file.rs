@@ -113,8 +113,11 @@ pub fn open_private(path: &Path, creates: bool) -> io::Result<File> {
         .mode(0o600)
         .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     let file = options.open(path)?;
-    check_private("the file", &file.metadata()?, |metadata| metadata.is_file() && metadata.nlink() <= 1)?;
-    Ok(file)
+    check_private_file(&file).map(|()| file)
+}
+
+pub fn check_private_file(file: &File) -> io::Result<()> {
+    check_private("the file", &file.metadata()?, |metadata| metadata.is_file() && metadata.nlink() <= 1)
 }
 
 /// Whether waiting would not mend it.

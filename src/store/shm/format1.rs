@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use memmap2::MmapRaw;
 
 use super::file;
-use super::lock::{Stalled, poll};
+use super::lock::{Trouble, poll};
 use super::stripe::{Journal, Set, Stripe};
 use super::table::{self, Locked};
 use crate::algorithm::Entry;
@@ -90,7 +90,7 @@ impl OldFile {
 
     /// Locks a stripe as the old workers do. The caller holds a shared `flock`, which keeps them from
     /// renewing the mutex.
-    pub fn lock(&self, stripe: usize, timeout: Micros) -> Result<Locked<'_>, Stalled> {
+    pub fn lock(&self, stripe: usize, timeout: Micros) -> Result<Locked<'_>, Trouble> {
         let mutex = self.start_of(stripe).cast();
         // SAFETY: the workers that have the file open have initialised its mutexes.
         let attempt = || unsafe {
@@ -101,7 +101,7 @@ impl OldFile {
                 _ => None,
             }
         };
-        poll(timeout, attempt).ok_or(Stalled { is_news: true })?;
+        poll(timeout, attempt).ok_or(Trouble::Stalled { is_news: true })?;
         let guard = table::Guard::Format1(Guard(mutex, PhantomData));
         // SAFETY: the mutex is held until `Locked` is dropped.
         Ok(Locked { stripe: unsafe { self.stripe(stripe) }, guard })

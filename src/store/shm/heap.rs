@@ -104,8 +104,10 @@ impl Room<'_> {
         let end = (ceiling - reserved) / LINE * LINE;
         // A claim is read first, so a region that is being occupied is seen as one or the other.
         let of = |head: &Head| [head.claim.get(), head.regions[0].get(), head.regions[1].get()];
-        let mut taken: Vec<_> =
-            self.segment.heads().iter().flat_map(of).filter(|it| !it.is_empty()).collect();
+        // One that ends past any file is damage, which its stripe drops when it is next locked.
+        let is_real =
+            |region: &Range<usize>| !region.is_empty() && region.end <= MAX_BYTES && region.start >= start;
+        let mut taken: Vec<_> = self.segment.heads().iter().flat_map(of).filter(is_real).collect();
         taken.sort_unstable_by_key(|region| region.start);
         let (mut free_from, mut widest) = (start, start..start);
         for region in taken.into_iter().chain(std::iter::once(end..end)) {

@@ -18,23 +18,25 @@ const SPINS: u32 = 40;
 #[repr(C)]
 pub struct Lock {
     holder: AtomicU64,
-    /// Not 0 if someone timed out here and nobody has had the lock since. The rest then wait only briefly.
+    /// 1 if someone timed out here and nobody has had the lock since. The rest then wait only briefly.
     stalled: AtomicU32,
 }
 
 pub struct Guard<'a>(&'a Lock);
 
-/// The holder did not let go in time.
-pub struct Stalled {
-    /// This caller is the first to notice.
-    pub is_news: bool,
+/// Why a lock, or what it guards, could not be had.
+pub enum Trouble {
+    /// The holder did not let go in time. It is news to the first caller that notices.
+    Stalled { is_news: bool },
+    /// This process has no descriptor or addresses left.
+    Resources,
 }
 
 impl Lock {
     /// The new holder may find the work of a killed one half done.
     #[inline(always)]
-    pub fn lock(&self, holder: &Holder, timeout: Micros) -> Result<Guard<'_>, Stalled> {
-        let id = holder.id().ok_or(Stalled { is_news: false })?;
+    pub fn lock(&self, holder: &Holder, timeout: Micros) -> Result<Guard<'_>, Trouble> {
+        let id = holder.id().ok_or(Trouble::Resources)?;
         self.take_from(FREE, id).map_or_else(|| self.wait(holder, id, timeout), Ok)
     }
 
@@ -65,10 +67,10 @@ impl Lock {
     }
 
     #[cold]
-    fn wait(&self, holder: &Holder, id: u64, timeout: Micros) -> Result<Guard<'_>, Stalled> {
-        let timeout = if self.stalled.load(Relaxed) != 0 { timeout.min(MILLISECOND) } else { timeout };
+    fn wait(&self, holder: &Holder, id: u64, timeout: Micros) -> Result<Guard<'_>, Trouble> {
+        let timeout = if self.stalled.load(Relaxed) == 1 { timeout.min(MILLISECOND) } else { timeout };
         poll(timeout, || self.contend(holder, id))
-            .ok_or_else(|| Stalled { is_news: self.stalled.swap(1, Relaxed) == 0 })
+            .ok_or_else(|| Trouble::Stalled { is_news: self.stalled.swap(1, Relaxed) != 1 })
     }
 }
 
@@ -91,7 +93,7 @@ impl Guard<'_> {
     /// Whether this holder is the first after a stall.
     #[inline]
     pub fn ends_stall(&self) -> bool {
-        self.0.stalled.load(Relaxed) != 0 && self.0.stalled.swap(0, Relaxed) != 0
+        self.0.stalled.load(Relaxed) == 1 && self.0.stalled.swap(0, Relaxed) == 1
     }
 }
 

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use super::file::{self, took};
 use super::format1::OldFile;
 use super::heap::Room;
-use super::lock::{Lock, Stalled, poll};
+use super::lock::{Lock, Trouble, poll};
 use super::namespace::Namespace;
 use super::table::Name;
 use crate::error::{MemoryOutage, Result, quoted};
@@ -52,7 +52,7 @@ impl Migration {
 #[cold]
 pub fn advance(memory: &Namespace, key_hashes: &[u128], now: Micros) -> Result<Option<Box<OldFile>>> {
     let (segment, migration) = (memory.segment(), memory.segment().migration());
-    let Some((_, path)) = segment.file() else { return Ok(None) };
+    let Some((new, path)) = segment.file() else { return Ok(None) };
     let path = path.with_extension("v1");
     // A name that no other file has.
     let aside = path.with_added_extension(format!("{:016x}", segment.hash(b"the old file") as u64));
@@ -60,6 +60,8 @@ pub fn advance(memory: &Namespace, key_hashes: &[u128], now: Micros) -> Result<O
         file: quoted(path.as_os_str().as_encoded_bytes()),
         cause: error.to_string(),
     };
+    // A process that has changed its user cannot open the old file, and must not take it for gone.
+    file::check_private_file(new).map_err(unusable)?;
     if migration.stage.load(Acquire) == SHARING {
         if let Some(old) = join(memory, &path, &aside).map_err(unusable)? {
             return Ok(Some(Box::new(old)));
@@ -74,11 +76,11 @@ pub fn advance(memory: &Namespace, key_hashes: &[u128], now: Micros) -> Result<O
         };
         for stripe in needed.into_iter().filter(|&stripe| !migration.is_copied(stripe)) {
             let guard = lock_for(migration, stripe).lock(segment.holder(), memory.timeout);
-            let guard = guard.map_err(|stalled| memory.report(stalled))?;
+            let guard = guard.map_err(|trouble| memory.report(trouble))?;
             guard.ends_stall();
             let evictions = copy(memory, &old, stripe, now);
             drop(guard);
-            memory.announce(evictions.map_err(|stalled| memory.report(stalled))?, false, false);
+            memory.announce(evictions.map_err(|trouble| memory.report(trouble))?, false, false);
         }
         if let Some(stripe) = left().next() {
             let guard = lock_for(migration, stripe).try_lock(segment.holder());
@@ -121,7 +123,7 @@ fn join(memory: &Namespace, path: &Path, aside: &Path) -> io::Result<Option<OldF
 
 /// Call it under [`lock_for`]. No call uses the stripe's counters until it is marked as copied, so what a
 /// killed process had copied is simply written again. Gives the number that the folder had no room for.
-fn copy(memory: &Namespace, old: &OldFile, stripe: usize, now: Micros) -> std::result::Result<u64, Stalled> {
+fn copy(memory: &Namespace, old: &OldFile, stripe: usize, now: Micros) -> std::result::Result<u64, Trouble> {
     let (migration, table) = (memory.segment().migration(), memory.segment().table(Name::COUNTERS));
     if migration.is_copied(stripe) {
         return Ok(0);

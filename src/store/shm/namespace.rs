@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::format1::OldFile;
 use super::heap::Part;
-use super::lock::Stalled;
+use super::lock::Trouble;
 use super::memory::View;
 use super::migration;
 use super::segment::Segment;
@@ -55,7 +55,7 @@ impl Counters<'_> {
 
     /// Take several in ascending order, and none twice.
     #[inline(always)]
-    pub fn lock(&self, stripe: usize) -> std::result::Result<Locked<'_>, Stalled> {
+    pub fn lock(&self, stripe: usize) -> std::result::Result<Locked<'_>, Trouble> {
         match &self.old {
             None => self.memory.segment().table(Name::COUNTERS).lock(stripe, self.memory.timeout),
             Some(old) => old.lock(stripe, self.memory.timeout),
@@ -86,7 +86,7 @@ impl Namespace {
         let stripes = counters.old.as_ref().map_or(segment.heads_of(Name::COUNTERS).len(), |old| old.stripes);
         let mut census = Census { has_old_workers: counters.old.is_some(), ..Census::default() };
         for stripe in 0..stripes {
-            let stripe = counters.lock(stripe).map_err(|stalled| self.report(stalled))?;
+            let stripe = counters.lock(stripe).map_err(|trouble| self.report(trouble))?;
             for place in stripe.places().filter(|&place| stripe.is_live(place, now)) {
                 census.counters += 1;
                 census.log_entries += stripe.slot(place).span.size();
@@ -124,7 +124,7 @@ impl Namespace {
     ) -> Result<R> {
         let counters = self.counters(&[key_hash], now)?;
         let mut stripe =
-            counters.lock(counters.stripe_of(key_hash, id)).map_err(|stalled| self.report(stalled))?;
+            counters.lock(counters.stripe_of(key_hash, id)).map_err(|trouble| self.report(trouble))?;
         let result = work(&mut stripe);
         self.unlock([stripe]);
         Ok(result)
@@ -160,9 +160,12 @@ impl Namespace {
 
     /// Call it with no lock held.
     #[cold]
-    pub(super) fn report(&self, stalled: Stalled) -> Error {
+    pub(super) fn report(&self, trouble: Trouble) -> Error {
         self.segment().stats().count(Event::Error, 1);
-        if stalled.is_news {
+        let Trouble::Stalled { is_news } = trouble else {
+            return MemoryOutage::Unmapped("this process has no descriptor or addresses left".into()).into();
+        };
+        if is_news {
             log::write(&MemoryOutage::Stalled.to_string());
         }
         MemoryOutage::Stalled.into()

@@ -50,7 +50,7 @@ pub fn edit<R>(
 ) -> Result<R> {
     let (table, id) = (memory.segment().table(shelf.table()), Id::new(id));
     let index = table.stripe_of(id);
-    let mut stripe = table.lock(index, memory.timeout).map_err(|stalled| memory.report(stalled))?;
+    let mut stripe = table.lock(index, memory.timeout).map_err(|trouble| memory.report(trouble))?;
     let (place, slot) = stripe.load(id, now);
     let [_, len, expires, ..] = slot.words;
     let before = match bytemuck::cast_slice::<_, u8>(stripe.log(slot.span)).get(..len as usize) {

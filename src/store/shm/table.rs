@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI64, AtomicU32};
 
 use super::format1;
 use super::heap::{Part, Region, Room};
-use super::lock::{self, Lock, Stalled};
+use super::lock::{self, Lock, Trouble};
 use super::segment::Segment;
 use super::slot::Id;
 use super::stripe::{Journal, Set, Stripe};
@@ -78,14 +78,14 @@ impl<'a> Table<'a> {
 
     /// Take several in ascending order, and none twice.
     #[inline(always)]
-    pub fn lock(self, stripe: usize, timeout: Micros) -> Result<Locked<'a>, Stalled> {
+    pub fn lock(self, stripe: usize, timeout: Micros) -> Result<Locked<'a>, Trouble> {
         let (segment, head) = (self.segment, &self.heads[stripe]);
         let guard = Guard::Current(head.lock.lock(segment.holder(), timeout)?);
         let room = Room { segment, head, table: self.name, timeout, is_unbounded: false };
         // SAFETY: the lock makes this the only access to the journal and the regions until `Locked` is dropped.
         let (journal, sets, arena) =
             unsafe { (&mut *head.journal.get(), self.part(head, Part::Sets), self.part(head, Part::Arena)) };
-        let (Some(sets), Some(arena)) = (sets, arena) else { return Err(Stalled { is_news: true }) };
+        let (Some(sets), Some(arena)) = (sets, arena) else { return Err(Trouble::Resources) };
         Ok(Locked { stripe: Stripe::new(journal, sets, arena, Some(room)), guard })
     }
 
@@ -99,10 +99,13 @@ impl<'a> Table<'a> {
         if bytes.is_empty() {
             return Some(&mut []);
         }
+        let Some(start) = self.segment.reach(&bytes) else {
+            // Only damage puts a region outside the file.
+            let is_outside = self.segment.file()?.0.metadata().ok()?.len() < bytes.end as u64;
+            return is_outside.then(|| head.regions[part as usize].set(0..0)).map(|()| Default::default());
+        };
         // SAFETY: the bytes are mapped for `'a` and aligned to a line, and any are valid for `T`.
-        Some(unsafe {
-            slice::from_raw_parts_mut(self.segment.reach(&bytes)?.cast(), bytes.len() / size_of::<T>())
-        })
+        Some(unsafe { slice::from_raw_parts_mut(start.cast(), bytes.len() / size_of::<T>()) })
     }
 }
 

@@ -214,6 +214,18 @@ final class SharedMemoryFileTest extends TestCase
         self::assertSame([8 => 12000], $kept);
     }
 
+    public function testAFileThatIsDamagedWhileInUseGoesOnLimiting(): void
+    {
+        $limiter = new \RateLimiter($this->dsn);
+        $limiter->consume('k', '10/hour');
+        $file = fopen($this->file, 'r+');
+        fseek($file, 4096);
+        fwrite($file, self::noise(fstat($file)['size'] - 4096));
+
+        $admitted = fn ($key) => count(array_filter(range(1, 5), fn () => $limiter->consume($key, '3/hour')->allowed));
+        self::assertSame([3 => 200], array_count_values(array_map($admitted, range(1, 200))));
+    }
+
     /** What remains of `10/hour` after a hit from a new process. */
     private function consumeElsewhere(?string $dsn = null): int
     {

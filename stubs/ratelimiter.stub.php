@@ -270,7 +270,10 @@ namespace RateLimiter\Internal {
         /**
          * The store's shared memory, as this user sees it. `path` is null for `memory://`.
          *
-         * @return array{path: ?string, bytes: int, counters: int, slots: int, log_entries: int, log_capacity: int}
+         * @return array{
+         *     path: ?string, bytes: int, ceiling: int, has_old_workers: bool,
+         *     counters: int, slots: int, log_entries: int, log_capacity: int,
+         * }
          * @throws \RateLimiter\Exception where it cannot be opened
          */
         public static function segment(\RateLimiter $limiter): array {}

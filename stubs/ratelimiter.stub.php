@@ -54,6 +54,14 @@ namespace {
         /** Sleeps until admitted. Denies at once if that would take longer than `$maxWait`. */
         public function wait(string|int $key, Limit|string $limit, float $maxWait, int $cost = 1): Decision {}
 
+        /**
+         * `wait` for what `consumeAll` takes. Every limit holds at the time when it returns.
+         *
+         * @param array<string|int, Limit|string> $limitsByKey
+         * @param int|array<string|int, int> $cost
+         */
+        public function waitAll(array $limitsByKey, float $maxWait, int|array $cost = 1): Decision {}
+
         /** Adds usage whatever the limit, or gives some back. `allowed` is whether usage is now within the limit. */
         public function adjust(string|int $key, Limit|string $limit, int $amount): Decision {}
 

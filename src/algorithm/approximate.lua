@@ -14,10 +14,9 @@ local function approximate(policy, amount, room, at, stamp, current, previous)
   if previous > 0 then usage = current + previous - divmod(previous, at - start, 0, period) end
 
   local fits = usage <= room
-  if fits and amount > 0 then
-    current = current + amount
-  elseif fits and amount < 0 then
-    -- A refund goes to the window that was charged. Anything else comes off the current one first.
+  if fits and amount ~= 0 then
+    -- What belongs to a charge made at `policy.charged_at` goes to that window. Anything else is added to the
+    -- current one, or comes off that first.
     local charged_at = policy.charged_at
     if not charged_at then
       current, previous = current + amount, previous + math.min(current + amount, 0)

@@ -15,9 +15,9 @@ pub struct Gauge {
 
 impl Meter for Gauge {
     #[inline]
-    fn read(spec: &Spec, state: &State, _: &mut Log, at: Micros, _: i64) -> Self {
+    fn read(spec: &Spec, state: &State, _: &mut Log, now: Micros, _: i64) -> Self {
         let stored: Self = state.numbers.unpack();
-        match start(spec, at) - state.stamp {
+        match start(spec, state.at(now)) - state.stamp {
             ..=0 => stored,
             age => Self { current: 0, previous: if age <= spec.period { stored.current } else { 0 } },
         }
@@ -39,6 +39,10 @@ impl Meter for Gauge {
         }
     }
 
+    fn latest_turn(&self, spec: &Spec, at: Micros) -> Micros {
+        start(spec, at) + spec.period - 1
+    }
+
     /// A refund goes to the window that was charged. Anything else comes off the current one first.
     #[inline]
     fn add(
@@ -48,7 +52,7 @@ impl Meter for Gauge {
         _: &mut Log,
         change: Change<Self>,
     ) -> Result<(), LogFull> {
-        let Change { at, units, charge } = change;
+        let Change { at, units, charge, .. } = change;
         let (current, previous) = match charge.map(|(charged_at, _)| start(spec, at) - charged_at) {
             None => (units, (self.current + units).min(0)),
             Some(..=0) => (units, 0),

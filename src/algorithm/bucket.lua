@@ -16,7 +16,8 @@ local function refundable(policy, wanted, at, level, refunded)
     return 0 -- Someone is booked after this charge, and the next caller would be given their turn.
   end
   local held = level_then - math.max(refunded - refunded_then, 0)
-  return math.min(math.max(math.max(held, wanted) - drained, 0), wanted)
+  local undrained = math.max(held, wanted) - drained -- The charge's own units drain last.
+  return math.min(math.max(undrained, 0), wanted)
 end
 
 -- Brings a counter that was written at `stamp` up to the time `at`, and adds `amount` if its level is at
@@ -27,7 +28,7 @@ local function bucket(policy, amount, room, at, stamp, level, fraction, value)
   local refunded = has_refunded and struct.unpack('<d', value, 50) or 0
   if level > 0 then
     local drained
-    -- A named counter may have been written with a longer period.
+    -- A counter with a name may have been written under a policy with a longer period.
     drained, fraction = divmod(at - stamp, count, fraction < period and fraction or period - 1, period)
     level = level - drained
   end
@@ -43,6 +44,11 @@ local function bucket(policy, amount, room, at, stamp, level, fraction, value)
     if policy.margin then
       -- A lease's margin counts as refunded, so that no refund of an earlier charge can take it away.
       level, refunded = math.max(level, policy.margin), math.min(refunded + policy.margin, 2 ^ 52)
+    end
+    if policy.turn and policy.turn > at and level <= divmod(policy.turn - 1 - at, count, fraction, period) then
+      -- A hit with a later turn must not drain before it goes, so the bucket is filled to last until then.
+      local lasting, rest = divmod(policy.turn - at, count, period - 1, period)
+      level, fraction = math.min(lasting, 2 ^ 48 - 1 - amount), period - 1 - rest
     end
     level = level + amount
   elseif fits and amount < 0 then

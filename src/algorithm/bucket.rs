@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::meter::{Change, Meter, State, divmod};
+use super::meter::{Change, MAX_USAGE, Meter, State, divmod};
 use super::{Algorithm, Log, LogFull, Spec};
 use crate::time::{DAY, Micros};
 
@@ -22,14 +22,14 @@ pub struct Gauge {
 
 impl Meter for Gauge {
     #[inline]
-    fn read(spec: &Spec, state: &State, _: &mut Log, at: Micros, _: i64) -> Self {
+    fn read(spec: &Spec, state: &State, _: &mut Log, now: Micros, _: i64) -> Self {
         let Self { level, fraction, refunded } = state.numbers.unpack();
         if level == 0 {
             return Self::default();
         }
         // A named counter may have been written with a longer period.
         let (drained, fraction) =
-            divmod(at - state.stamp, spec.count, fraction.min(spec.period - 1), spec.period);
+            divmod(state.at(now) - state.stamp, spec.count, fraction.min(spec.period - 1), spec.period);
         if drained < level { Self { level: level - drained, fraction, refunded } } else { Self::default() }
     }
 
@@ -51,7 +51,12 @@ impl Meter for Gauge {
         _: &mut Log,
         change: Change<Self>,
     ) -> Result<(), LogFull> {
-        let Change { at, units, charge } = change;
+        let Change { at, turn, units, charge } = change;
+        if turn > at && (self.level == 0 || self.time_at(spec, at, 0) < turn) {
+            // The hit must not drain before it goes, so the bucket is filled to last until then.
+            let (level, rest) = divmod(turn - at, spec.count, spec.period - 1, spec.period);
+            (self.level, self.fraction) = (level.min(MAX_USAGE - units), spec.period - 1 - rest);
+        }
         let units =
             charge.map_or(units, |(charged_at, then)| -self.refundable(spec, -units, at - charged_at, then));
         self.level += units;

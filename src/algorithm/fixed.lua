@@ -3,24 +3,22 @@
 -- Brings a counter that was written at `stamp` up to the time `at`, and adds `amount` if its usage is at
 -- most `room`. Gives whether it was, that usage, when all usage will be gone, and the two numbers to store.
 local function fixed(policy, amount, room, at, stamp, used, window_end)
-  local period = policy.period
-  if policy.letter == 'u' then -- Unaligned.
-    if used == 0 or at >= window_end then used, window_end = 0, at + period end
-  else
-    local start = at - at % period
+  local period, is_aligned, is_running = policy.period, policy.letter == 'f', used > 0 and at < window_end
+  -- A window that has begun runs to its end, whatever starting day or time zone this caller has. Only a
+  -- counter's name can bring it another period, which applies at once.
+  local could_be_its_own = period >= 86400e6 and window_end - at <= period + period / 8
+  if not is_running or is_aligned and not could_be_its_own then
+    local start = is_aligned and at - at % period or at
     window_end = start + period
     if policy.calendar then
-      -- These are the starts of periods around the caller's clock. This server's clock picks among them.
+      -- These are the starts of four periods around the caller's clock. This server's clock picks among them.
       start, window_end = 0, at + period
-      for _, boundary in ipairs(policy.calendar) do
-        if at < boundary then
-          window_end = boundary
-          break
-        end
-        start = boundary
+      for index = 4, 1, -1 do
+        local boundary = policy.calendar[index]
+        if at < boundary then window_end = boundary elseif start < boundary then start = boundary end
       end
     end
-    if stamp < start then used = 0 end
+    if not is_running or stamp < start then used = 0 end
   end
 
   local usage, fits = used, used <= room

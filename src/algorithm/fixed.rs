@@ -15,21 +15,26 @@ pub struct Gauge {
 
 impl Meter for Gauge {
     #[inline]
-    fn read(spec: &Spec, state: &State, _: &mut Log, at: Micros, _: i64) -> Self {
-        let (stored, is_aligned) = (state.numbers.unpack::<Self>(), spec.algorithm == Algorithm::Fixed);
-        // A running window stands, unless a name or a time zone could have moved its boundaries.
-        if stored.used > 0
-            && at < stored.window_end
-            && (!is_aligned || (spec.name.is_none() && spec.period < DAY))
-        {
+    fn read(spec: &Spec, state: &State, _: &mut Log, now: Micros, _: i64) -> Self {
+        let (stored, at) = (state.numbers.unpack::<Self>(), state.at(now));
+        let (is_running, is_aligned) =
+            (stored.used > 0 && at < stored.window_end, spec.algorithm == Algorithm::Fixed);
+        // A window that has begun runs to its end, whatever starting day or time zone this caller has. Only a
+        // name can bring it another period, which applies at once.
+        let could_be_its_own = spec.period >= DAY && stored.window_end - at <= spec.period + spec.period / 8;
+        if is_running && (!is_aligned || spec.name.is_none() || could_be_its_own) {
             return stored;
         }
         let [_, start, window_end, _] = match &spec.calendar {
             Some(calendar) => calendar.boundaries(at),
             None if is_aligned => [0, at - at % spec.period, at - at % spec.period + spec.period, 0],
-            None => return Self { used: 0, window_end: at + spec.period },
+            None => [0, at, at + spec.period, 0],
         };
-        Self { used: if state.stamp >= start { stored.used } else { 0 }, window_end }
+        Self { used: if is_running && state.stamp >= start { stored.used } else { 0 }, window_end }
+    }
+
+    fn latest_turn(&self, _: &Spec, _: Micros) -> Micros {
+        self.window_end - 1
     }
 
     fn usage(&self, _: &Spec, _: Micros) -> i64 {

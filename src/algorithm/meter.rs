@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::log::{Log, LogFull};
 use super::spec::Spec;
-use crate::time::Micros;
+use crate::time::{Micros, NEVER};
 
 /// Usage saturates here, which keeps every sum exact in Lua's doubles.
 pub const MAX_USAGE: i64 = (1 << 48) - 1;
@@ -12,8 +12,8 @@ pub const MAX_USAGE: i64 = (1 << 48) - 1;
 /// An algorithm's view of a counter at one time, `at`: a struct of up to three `i64`s, of which the first
 /// is the one that a charge adds to.
 pub trait Meter: Pod {
-    /// Brings what is stored up to `at`, for a caller whose hit fits while usage is at most `room`.
-    fn read(spec: &Spec, state: &State, log: &mut Log, at: Micros, room: i64) -> Self;
+    /// Brings what is stored up to [`State::at`], for a caller whose hit fits while usage is at most `room`.
+    fn read(spec: &Spec, state: &State, log: &mut Log, now: Micros, room: i64) -> Self;
 
     /// What counts against the capacity.
     fn usage(&self, spec: &Spec, at: Micros) -> i64;
@@ -30,6 +30,16 @@ pub trait Meter: Pod {
         change: Change<Self>,
     ) -> Result<(), LogFull>;
 
+    /// Makes what is stored here go on from a meter that another store read at `at`.
+    fn resume(self, _: &Spec, state: &mut State, _: &mut Log, _now: Micros, at: Micros) {
+        state.store(at, self);
+    }
+
+    /// The last time at which a hit that is added now may go, and still count where it should.
+    fn latest_turn(&self, _: &Spec, _: Micros) -> Micros {
+        NEVER
+    }
+
     /// When all of the usage, of which there is some, will be gone.
     #[inline]
     fn ends(&self, spec: &Spec, _: &State, at: Micros) -> Micros {
@@ -40,6 +50,8 @@ pub trait Meter: Pod {
 #[derive(Clone, Copy)]
 pub struct Change<M> {
     pub at: Micros,
+    /// When the hit goes, which is `at` unless it has booked a later turn.
+    pub turn: Micros,
     pub units: i64,
     /// For a refund, when its charge was made and the meter as that left it.
     pub charge: Option<(Micros, M)>,
@@ -57,6 +69,12 @@ pub struct State {
 }
 
 impl State {
+    /// `now`, or the stamp if that is later: a clock that steps back gives nothing back.
+    #[inline]
+    pub fn at(&self, now: Micros) -> Micros {
+        now.max(self.stamp)
+    }
+
     #[inline]
     pub(super) fn store<T: Pod>(&mut self, stamp: Micros, fields: T) {
         (self.stamp, self.numbers) = (stamp, Numbers::pack(fields));

@@ -16,7 +16,7 @@ pub use self::reading::Reading;
 pub use self::spec::{MAX_COUNT, MAX_PERIOD, Spec};
 
 /// Each line is a file, and for each algorithm in it the letter that starts its counters' names (which is
-/// part of the stored format) and its words in a limit's text.
+/// part of the stored format, and must be its own) and its words in a limit's text.
 macro_rules! register {
     ($($file:ident: $($name:ident($letter:literal, $words:literal)),+;)+) => {
         $(mod $file;)+

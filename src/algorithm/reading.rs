@@ -25,6 +25,11 @@ impl Reading {
         self
     }
 
+    /// How many units a charge would have to add to make this reading of `earlier`.
+    pub fn more_than(&self, earlier: &Self) -> i64 {
+        self.meter.0[0] - earlier.meter.0[0]
+    }
+
     /// What counts against the capacity.
     #[inline(always)]
     pub fn usage(&self, spec: &Spec) -> i64 {
@@ -35,6 +40,11 @@ impl Reading {
     #[inline(always)]
     pub fn time_at(&self, spec: &Spec, target: i64) -> Micros {
         with_meter!(spec.algorithm, M => self.meter.unpack::<M>().time_at(spec, self.at, target))
+    }
+
+    /// The last time at which a hit that is charged now may go.
+    pub fn latest_turn(&self, spec: &Spec) -> Micros {
+        with_meter!(spec.algorithm, M => self.meter.unpack::<M>().latest_turn(spec, self.at))
     }
 
     #[inline]

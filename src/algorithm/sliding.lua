@@ -59,8 +59,11 @@ local function open_log(key, tail, newest, total, before_newest)
     end
     -- The last hit that keeps any of its weight becomes the newest.
     local last = tail
-    if last > head and select(2, hit(last)) <= units then last = last - 1 end
-    if last > head and select(2, hit(last)) <= units then last = math.max(search(head, 0, units) - 1, head) end
+    local function is_gone(index) return index > head and select(2, hit(index)) <= units end
+    if is_gone(last) then
+      -- Usually only the newest is gone, which needs no search.
+      last = is_gone(last - 1) and math.max(search(head, 0, units) - 1, head) or last - 1
+    end
     local time, usage = hit(last)
     return units, last, time, (total - usage) % 2 ^ 48
   end
@@ -68,13 +71,13 @@ local function open_log(key, tail, newest, total, before_newest)
   return hit, search, give_back
 end
 
--- Brings a counter up to the time `at`, and adds `amount` if its usage is at most `room`. Gives whether it
--- was, that usage, when all usage will be gone, the two numbers to store, the 22 bytes after the header,
--- all the entries if they must be written anew, the newest hit's time, and, if nothing was added, the
--- time of the hit whose expiry the caller would wait for.
-local function sliding(policy, amount, room, at, newest, total, before_newest, value, key)
+-- Brings a counter up to `now`, and adds `amount` at the time `at` if its usage is at most `room`. Gives
+-- whether it was, that usage, when all usage will be gone, the two numbers to store, the 22 bytes after the
+-- header, all the entries if they must be written anew ('' for none), the newest hit's time, and, if
+-- nothing was added, the time of the hit whose expiry the caller would wait for.
+local function sliding(policy, amount, room, at, newest, total, before_newest, value, key, now)
   local period, capacity = policy.period, policy.capacity
-  local cutoff, head, tail, slots, oldest, before_oldest = at - period, 0, 0, 0, nil, nil
+  local cutoff, head, tail, slots, oldest, before_oldest = now - period, 0, 0, 0, nil, nil
   if newest <= cutoff then before_newest = total end
   if #value > 49 and total ~= before_newest then
     head, tail, slots, oldest, before_oldest = struct.unpack('<HHHdd', value, 50)
@@ -101,7 +104,8 @@ local function sliding(policy, amount, room, at, newest, total, before_newest, v
 
   if amount == 0 or usage > room then
     -- The caller waits until its cost fits or, if it does or never will, until `remaining` grows.
-    local target, awaited = usage > room and room >= 0 and room or capacity - 1, oldest
+    local target, awaited = capacity - 1, oldest
+    if usage > room and room >= 0 then target = room end
     if head < tail and usage > target + 1 then
       local hit, search = open_log(key, tail, newest, total, before_newest)
       awaited = hit(search(head + 1, 0, target) - 1)
@@ -110,6 +114,8 @@ local function sliding(policy, amount, room, at, newest, total, before_newest, v
     return usage <= room, usage, ends, total, before_newest, nil, nil, newest, awaited
   end
 
+  -- A hit with a later turn counts until a period after that.
+  at = policy.turn and policy.turn > at and policy.turn or at
   -- Past 1,000 hits, those in the same thousandth of the period share an entry.
   local cell, entries = (capacity > 1000 or tail - head >= 1000) and (period - period % 1000) / 1000 or 1, nil
   if amount < 0 then
@@ -122,6 +128,7 @@ local function sliding(policy, amount, room, at, newest, total, before_newest, v
   elseif usage == 0 then
     return true, 0, at + period, amount, 0, nil, '', at
   elseif newest >= at - at % cell or tail - head >= 3000 then
+    -- It joins the newest. A log reaches 3,000 entries only if its period keeps changing.
     newest, total = at, (total + amount) % 2 ^ 48
     if head == tail then oldest = at end
   else

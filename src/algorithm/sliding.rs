@@ -21,6 +21,8 @@ pub struct Gauge {
     /// The one time that the caller can need: when its cost fits if it does not now, or else when
     /// `remaining` next grows.
     frees_at: Micros,
+    /// The running total, by which two readings show how many units came between them.
+    total: i64,
 }
 
 /// What is stored. Only the differences of totals matter, modulo 2^48.
@@ -33,17 +35,22 @@ struct Totals {
 
 impl Meter for Gauge {
     #[inline(always)]
-    fn read(spec: &Spec, state: &State, log: &mut Log, at: Micros, room: i64) -> Self {
-        let (cutoff, totals) = (at - spec.period, state.numbers.unpack::<Totals>());
-        if state.stamp <= cutoff || totals.total == totals.before_newest {
+    fn read(spec: &Spec, state: &State, log: &mut Log, now: Micros, room: i64) -> Self {
+        // The newest hit may have a turn in the future, which must not expire the others early.
+        let (cutoff, totals) = (now - spec.period, state.numbers.unpack::<Totals>());
+        if state.stamp <= cutoff || totals.total.wrapping_sub(totals.before_newest) & MAX_USAGE == 0 {
             log.truncate(0);
-            return Self { used: 0, frees_at: at + spec.period };
+            return Self { used: 0, frees_at: state.at(now) + spec.period, total: 0 };
         }
         log.live.start += leading(log.entries(), |entry| entry.time <= cutoff);
         let hits = Hits::new(state, log);
         let used = hits.usage_from(0);
         let target = if (0..used).contains(&room) { room } else { used.min(spec.capacity) - 1 };
-        Self { used, frees_at: hits.get(hits.last_above(target)).time + spec.period }
+        Self {
+            used,
+            frees_at: hits.get(hits.last_above(target)).time + spec.period,
+            total: totals.total & MAX_USAGE,
+        }
     }
 
     fn usage(&self, _: &Spec, _: Micros) -> i64 {
@@ -62,7 +69,7 @@ impl Meter for Gauge {
         log: &mut Log,
         change: Change<Self>,
     ) -> Result<(), LogFull> {
-        let Change { at, units, charge } = change;
+        let Change { turn, units, charge, .. } = change;
         if units < 0 {
             self.used -= match charge {
                 _ if self.used == 0 => 0,
@@ -73,16 +80,42 @@ impl Meter for Gauge {
         }
         let (Totals { mut total, mut before_newest }, older) = (state.numbers.unpack(), log.live.len());
         if self.used == 0 {
-            (total, before_newest) = (0, 0);
-        } else if older < MAX_ENTRIES && !share_entry(spec, older, state.stamp, at) {
+            (total, before_newest, self.frees_at) = (0, 0, turn + spec.period);
+        } else if older < MAX_ENTRIES && !share_entry(spec, older, state.stamp, turn) {
             log.push(Entry { time: state.stamp, value: before_newest })?;
             before_newest = total;
         } else if older == 0 {
-            self.frees_at = at + spec.period;
+            self.frees_at = turn + spec.period;
         }
-        state.store(at, Totals { total: total.wrapping_add(units), before_newest });
+        state.store(turn, Totals { total: total.wrapping_add(units), before_newest });
         self.used += units;
         Ok(())
+    }
+
+    /// A reading has no hits' times, but this log has those that earlier readings showed. Units that are new
+    /// since then are put at `at`, which is never too early, and the oldest go until the usage agrees.
+    fn resume(self, spec: &Spec, state: &mut State, log: &mut Log, now: Micros, at: Micros) {
+        let mut known = Self::read(spec, state, log, now, 0);
+        let came = self.total.wrapping_sub(known.total) & MAX_USAGE;
+        let new = (if came <= self.used { came } else { 0 }).max(self.used - known.used);
+        if new > 0 && known.add(spec, state, log, Change { at, turn: at, units: new, charge: None }).is_err()
+        {
+            // With no room for an entry, the newest hit moves up to join them.
+            state.numbers.0[0] += new;
+            state.stamp = at;
+        }
+        let hits = Hits::new(state, log);
+        let (oldest, shift) =
+            (hits.last_above(self.used - 1), self.total.wrapping_sub(hits.total) & MAX_USAGE);
+        let before_newest = hits.newest.value.wrapping_add(shift);
+        log.live.start += oldest;
+        if shift != 0 {
+            log.entries().iter_mut().for_each(|entry| entry.value = entry.value.wrapping_add(shift));
+        }
+        let mut totals = Totals { total: self.total, before_newest };
+        *log.entries().first_mut().map_or(&mut totals.before_newest, |entry| &mut entry.value) =
+            self.total - self.used;
+        state.store(state.stamp, totals);
     }
 
     fn ends(&self, spec: &Spec, state: &State, _: Micros) -> Micros {

@@ -43,6 +43,11 @@ pub enum Op {
         max_wait: Micros,
         penalizes: bool,
     },
+    /// The same for a hit that goes at `turn`, by the store's clock, and counts from then.
+    Book {
+        turn: Micros,
+        penalizes: bool,
+    },
     Peek,
     /// Adds each cost whatever the limit.
     Adjust,
@@ -53,12 +58,24 @@ pub enum Op {
 impl Op {
     pub const CONSUME: Self = Self::Consume { max_wait: 0, penalizes: true };
 
-    pub fn max_wait(self) -> Micros {
-        if let Self::Consume { max_wait, .. } = self { max_wait } else { 0 }
+    pub fn max_wait(self, now: Micros) -> Micros {
+        match self {
+            Self::Consume { max_wait, .. } => max_wait,
+            _ => (self.turn() - now).max(0),
+        }
+    }
+
+    /// Zero unless it books one.
+    pub fn turn(self) -> Micros {
+        if let Self::Book { turn, .. } = self { turn } else { 0 }
+    }
+
+    pub fn penalizes(self) -> bool {
+        matches!(self, Self::Consume { penalizes: true, .. } | Self::Book { penalizes: true, .. })
     }
 
     pub fn is_charge(self) -> bool {
-        matches!(self, Self::Consume { .. })
+        matches!(self, Self::Consume { .. } | Self::Book { .. })
     }
 
     /// Whether it asks if the cost fits, as opposed to making a change whatever the limit.
@@ -79,6 +96,14 @@ pub enum PermitOp {
     Release,
 }
 
+/// Keeps a waiter's place in a line for `ttl`, or with none gives it up.
+#[derive(Clone, Copy)]
+pub struct LineOp {
+    /// Lower ones are ahead.
+    pub ticket: i64,
+    pub ttl: Micros,
+}
+
 /// Who decided a hit or gave a permit, and so is the one to settle or release it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -93,8 +118,6 @@ pub enum Source {
 pub struct Outcome {
     /// Whether every counter had room.
     pub admitted: bool,
-    /// A full table dropped a live counter to make room.
-    pub evicted: bool,
     /// The hits, as bits, that the host's own counters decided in an outage.
     pub fallback: u32,
     /// The hits, as bits, that no counter decided. Their readings are blank.
@@ -112,7 +135,7 @@ impl Outcome {
 
     #[inline]
     pub fn is_degraded(&self) -> bool {
-        self.evicted || self.fallback | self.unanswered != 0
+        self.fallback | self.unanswered != 0
     }
 
     pub fn source(&self, hit: usize) -> Source {

@@ -8,7 +8,7 @@ use std::cell::Cell;
 
 use smallvec::SmallVec;
 
-pub use self::call::{Hit, Op, Outcome, PermitOp, Source, counters, every};
+pub use self::call::{Hit, LineOp, Op, Outcome, PermitOp, Source, counters, every};
 pub use self::headers::{Header, Style, Unit};
 pub use self::verdict::Verdict;
 use crate::limit::{Limit, Policy};

@@ -43,7 +43,9 @@ impl Verdict {
             let charged = if op.is_charge() { hit.cost } else { 0 };
             for policy in hit.limit.policies() {
                 let reading = outcome.readings[index].with_more(if policy.follows { charged } else { 0 });
-                if op.max_wait() > 0 && policy.drains() {
+                if let Op::Book { .. } = op {
+                    verdict.delay = verdict.delay.max(op.max_wait(reading.now));
+                } else if op.max_wait(reading.now) > 0 && policy.drains() {
                     verdict.delay = verdict.delay.max(reading.with_more(-charged).wait(policy, charged));
                 }
                 let remaining = reading.remaining(policy);
@@ -80,7 +82,7 @@ impl Verdict {
                 let has_room = if op == Op::Adjust {
                     reading.is_within(policy)
                 } else {
-                    reading.admits(policy, cost, op.max_wait())
+                    reading.admits(policy, cost, op.max_wait(reading.now))
                 };
                 if !has_room {
                     verdict.violated |= 1 << index;

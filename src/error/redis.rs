@@ -9,6 +9,8 @@ use super::Error;
 pub enum RedisOutage {
     #[error("Redis gave an answer that is not the script's")]
     Nonsense,
+    #[error("Redis ran the call after its deadline, so it changed nothing")]
+    Late,
     #[error("Redis at {store} is not asked, since its last calls failed")]
     BreakerOpen { store: Arc<str> },
     #[error("Redis at {store} did not take the call in time")]

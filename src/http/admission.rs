@@ -8,7 +8,7 @@ use crate::decision::{Decision, Hit, Op, Outcome, Unit, Verdict};
 use crate::dsn::OnFailure;
 use crate::error::{Error, Result};
 use crate::limit::{Algorithm, Limit, Spec};
-use crate::limiter::{Acquired, Limiter, Permit};
+use crate::limiter::{Acquired, Limiter, Patience, Permit};
 use crate::time::{Clock, Micros, NEVER, SECOND};
 
 #[derive(Default)]
@@ -199,6 +199,10 @@ fn charge_and_wait(
     max_wait: Micros,
     sleep: impl Fn(Micros) -> Result<()>,
 ) -> Result<Decision> {
+    if !limiter.is_simulated() {
+        return limiter.wait(hits, Patience { max_wait, only_for_queues: true }, sleep);
+    }
+    // Such time does not pass in a sleep, so only booked turns can fill a queue.
     let decision = limiter.consume_all(hits, max_wait)?;
     if decision.verdict.allowed
         && decision.verdict.delay > 0

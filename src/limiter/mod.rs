@@ -1,6 +1,8 @@
 //! The verbs. Each checks its arguments, calls the store, and counts what it decided.
 
+mod line;
 mod permit;
+mod reserve;
 mod wait;
 
 use std::path::PathBuf;
@@ -10,6 +12,7 @@ use std::slice;
 use smallvec::SmallVec;
 
 pub use self::permit::{Acquired, Permit};
+pub use self::wait::Patience;
 use crate::algorithm::MAX_USAGE;
 use crate::decision::{Decision, Hit, Op, Outcome, Source, Verdict, counters};
 use crate::dsn::{Config, OnFailure};
@@ -50,7 +53,11 @@ impl Limiter {
     /// Charges one hit if it can go now, and fills a blank decision.
     #[inline(always)]
     pub fn consume(&self, hit: Hit, decision: &mut Decision) -> Result<()> {
-        self.charge(Op::CONSUME, &[hit], decision)
+        check_hits(&[hit])?;
+        let context = self.context()?;
+        self.store.apply(&context, Op::CONSUME, &[hit], decision)?;
+        count(&context.memory, &[hit], &decision.verdict);
+        Ok(())
     }
 
     /// Charges every hit or none. A bucket may give a turn up to `max_wait` away. With no hits, nothing
@@ -59,8 +66,9 @@ impl Limiter {
         if hits.is_empty() {
             return Ok(Decision::of(Op::CONSUME, hits, Outcome { admitted: true, ..Outcome::default() }));
         }
-        let mut decision = Decision::blank();
-        self.charge(Op::Consume { max_wait, penalizes: true }, hits, &mut decision)?;
+        check_hits(hits)?;
+        let decision = self.reserve(hits, max_wait, true)?;
+        count(&self.context()?.memory, hits, &decision.verdict);
         Ok(decision)
     }
 
@@ -158,6 +166,11 @@ impl Limiter {
         self.memory.location.is_none()
     }
 
+    /// Whether its time is a test's or a replay's, which does not pass while it sleeps.
+    pub fn is_simulated(&self) -> bool {
+        matches!(self.clock, Clock::Injected(_))
+    }
+
     pub fn is_redis(&self) -> bool {
         self.store.is_redis()
     }
@@ -166,25 +179,24 @@ impl Limiter {
         self.store.inspect()
     }
 
-    #[inline(always)]
-    fn charge(&self, op: Op, hits: &[Hit], decision: &mut Decision) -> Result<()> {
-        check_hits(hits)?;
-        let context = self.context()?;
-        self.store.apply(&context, op, hits, decision)?;
-        count(&context.memory, hits, &decision.verdict);
-        Ok(())
-    }
-
     /// Counts as neither allowed nor denied.
     fn apply(&self, op: Op, hits: &[Hit]) -> Result<Decision> {
-        let (context, mut decision) = (self.context()?, Decision::blank());
-        self.store.apply(&context, op, hits, &mut decision)?;
-        context.memory.segment().stats().count(Event::Degraded, decision.verdict.degraded.into());
+        let decision = self.attempt(op, hits)?;
+        if decision.verdict.degraded {
+            self.context()?.memory.segment().stats().count(Event::Degraded, 1);
+        }
+        Ok(decision)
+    }
+
+    /// Counts as nothing.
+    fn attempt(&self, op: Op, hits: &[Hit]) -> Result<Decision> {
+        let mut decision = Decision::blank();
+        self.store.apply(&self.context()?, op, hits, &mut decision)?;
         Ok(decision)
     }
 
     #[inline(always)]
-    fn context(&self) -> Result<Context<'_>> {
+    pub fn context(&self) -> Result<Context<'_>> {
         let now = self.clock.now()?;
         let memory = Namespace { view: self.memory.view(now)?, salt: self.salt, timeout: self.timeout };
         Ok(Context { memory, clock: &self.clock, now, on_failure: self.on_failure })

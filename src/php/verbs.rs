@@ -10,7 +10,7 @@ use super::{bulk, clock, decision, limit, permit, probe, shorthands};
 use crate::decision::{Decision, Hit};
 use crate::error::{Error, Result, quoted};
 use crate::limit::{MAX_PERIOD, MAX_POLICIES, check_policy_count};
-use crate::limiter::Limiter;
+use crate::limiter::{Limiter, Patience};
 use crate::time::{Micros, from_seconds};
 
 pub fn register() -> Registered {
@@ -26,6 +26,11 @@ pub fn register() -> Registered {
             .takes("limitsByKey", Type::ARRAY)
             .may_take("cost", Type::INT.or(IS_ARRAY), "1")
             .may_take("maxWait", Type::FLOAT, "0")
+            .returns(decision::OBJECT),
+        Method::new("waitAll", handler!(wait_all))
+            .takes("limitsByKey", Type::ARRAY)
+            .takes("maxWait", Type::FLOAT)
+            .may_take("cost", Type::INT.or(IS_ARRAY), "1")
             .returns(decision::OBJECT),
         Method::new("consumeEach", handler!(bulk::consume_each))
             .takes("keys", Type::ARRAY)
@@ -87,19 +92,28 @@ fn span(given: Arguments, index: usize, name: &str, default: f64) -> Answer<Micr
     Err(Error::Value(format!("${name} must be zero or more seconds, not {seconds}")).into())
 }
 
-fn max_wait(given: Arguments) -> Answer<Micros> {
-    Ok(span(given, 2, "maxWait", 0.0)?.min(MAX_PERIOD))
+fn max_wait(given: Arguments, index: usize) -> Answer<Micros> {
+    Ok(span(given, index, "maxWait", 0.0)?.min(MAX_PERIOD))
 }
 
 fn reserve(given: Arguments) -> Answer {
-    let max_wait = max_wait(given)?;
+    let max_wait = max_wait(given, 2)?;
     on_key(given, 3, |limiter, hit| limiter.consume_all(&[hit], max_wait))
 }
 
 fn wait(given: Arguments) -> Answer {
-    let max_wait = max_wait(given)?;
-    let user_clock = given.this::<LimiterObject>()?.clock.as_deref();
-    on_key(given, 3, |limiter, hit| limiter.wait(hit, max_wait, |span| clock::pass(user_clock, span)))
+    let (max_wait, limiter) = (max_wait(given, 2)?, given.this()?);
+    on_key(given, 3, |_, hit| sleep_until_admitted(limiter, &[hit], max_wait))
+}
+
+fn wait_all(given: Arguments) -> Answer {
+    let (max_wait, limiter) = (max_wait(given, 1)?, given.this()?);
+    on_keys(given, 2, |_, hits| sleep_until_admitted(limiter, hits, max_wait))
+}
+
+fn sleep_until_admitted(limiter: &LimiterObject, hits: &[Hit], max_wait: Micros) -> Result<Decision> {
+    let patience = Patience { max_wait, only_for_queues: false };
+    limiter.wait(hits, patience, |span| clock::pass(limiter.clock.as_deref(), span))
 }
 
 fn block(given: Arguments) -> Answer {
@@ -116,7 +130,17 @@ fn reset(given: Arguments) -> Answer {
 }
 
 fn consume_all(given: Arguments) -> Answer {
-    let (limits, costs, max_wait) = (given.array(0)?, Costs::argument(given, 1, 1)?, max_wait(given)?);
+    let max_wait = max_wait(given, 2)?;
+    on_keys(given, 1, |limiter, hits| limiter.consume_all(hits, max_wait))
+}
+
+/// Runs a verb whose arguments are limits by key and, at `cost_index`, their costs.
+fn on_keys(
+    given: Arguments,
+    cost_index: usize,
+    verb: impl FnOnce(&Limiter, &[Hit]) -> Result<Decision>,
+) -> Answer {
+    let (limits, costs) = (given.array(0)?, Costs::argument(given, cost_index, 1)?);
     // A huge array is refused before its limits are parsed.
     if limits.len() > MAX_POLICIES {
         check_policy_count(limits.len())?;
@@ -131,7 +155,7 @@ fn consume_all(given: Arguments) -> Answer {
     costs.check_keys(|key| parts.iter().any(|part| *part.0 == *key))?;
     let hits: Vec<Hit> =
         parts.iter().map(|(key, limit)| Hit::new(key, limit, costs.of(key).unwrap_or(1))).collect();
-    let decision = given.this::<LimiterObject>()?.consume_all(&hits, max_wait)?;
+    let decision = verb(given.this::<LimiterObject>()?, &hits)?;
     Ok(decision::to_object(decision, given.this_reference()))
 }
 

@@ -2,9 +2,10 @@
 
 use super::host::ServerReport;
 use super::shm::Namespace;
-use crate::decision::{Decision, Hit, Op, Outcome, PermitOp, Source, counters};
+use crate::decision::{Decision, Hit, LineOp, Op, Outcome, PermitOp, Source, counters};
 use crate::dsn::OnFailure;
 use crate::error::{Error, Result};
+use crate::limit::Policy;
 use crate::time::{Clock, Micros};
 
 /// An outage is an error only where `on_failure` makes it one.
@@ -28,6 +29,9 @@ pub trait Store {
         key: &[u8],
         id: i64,
     ) -> Result<(bool, Source)>;
+
+    /// How many waiters are ahead in the line for that counter.
+    fn line(&self, context: &Context, op: LineOp, key: &[u8], policy: &Policy) -> Result<i64>;
 
     /// What the store's servers say of themselves.
     fn inspect(&self) -> Result<Vec<ServerReport>> {

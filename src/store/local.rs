@@ -4,10 +4,11 @@ use std::slice;
 
 use super::host::Event;
 use super::interface::{Context, Store};
-use super::shm::{counters, needs_stand_in, permits};
-use crate::decision::{Decision, Hit, Op, Outcome, PermitOp, Source, every};
+use super::shm::{counters, lines, needs_stand_in, permits};
+use crate::decision::{Decision, Hit, LineOp, Op, Outcome, PermitOp, Source, every};
 use crate::dsn::OnFailure;
 use crate::error::Result;
+use crate::limit::Policy;
 use crate::time::Micros;
 
 pub struct LocalStore;
@@ -45,6 +46,10 @@ impl Store for LocalStore {
         counters::apply(&context.memory, Op::Adjust, corrections, context.now).map(drop)
     }
 
+    fn line(&self, context: &Context, op: LineOp, key: &[u8], policy: &Policy) -> Result<i64> {
+        lines::apply(&context.memory, op, key, policy, context.now)
+    }
+
     fn permit(
         &self,
         context: &Context,
@@ -54,7 +59,7 @@ impl Store for LocalStore {
         id: i64,
     ) -> Result<(bool, Source)> {
         let source = source(context)?;
-        Ok((permits::apply(&context.memory, op, key, id, context.now)? == Some(true), source))
+        Ok((permits::apply(&context.memory, op, key, id, context.now)?, source))
     }
 }
 

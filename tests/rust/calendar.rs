@@ -42,16 +42,19 @@ fn a_quota_ends_on_the_real_boundary() {
 }
 
 #[test]
-fn a_new_billing_day_or_period_applies_at_once() {
+fn a_new_billing_day_applies_after_the_period_that_has_begun_and_a_new_period_at_once() {
     let (servers, time) = (Servers::start(), Time::new());
     for (store, limiter) in servers.each_store("", &time) {
         time.set(at("2055-01-10T00:00Z"));
         consume(&limiter, "k", &limit("10/month; 10/month as plan"), 7);
         let moved = consume(&limiter, "k", &limit("100/month from 15"), 1);
-        assert_eq!((moved.remaining, moved.reset), (92, 5 * DAY), "{store}");
+        assert_eq!((moved.remaining, moved.reset), (92, 22 * DAY), "{store}");
         let shortened = peek(&limiter, "k", &limit("7/hour fixed as plan"));
         assert_eq!((shortened.allowed, shortened.delay), (false, HOUR), "{store}");
         time.advance(HOUR);
         assert_eq!(peek(&limiter, "k", &limit("7/hour fixed as plan")).remaining, 7, "{store}");
+        time.set(at("2055-02-01T00:00Z"));
+        let moved = consume(&limiter, "k", &limit("100/month from 15"), 1);
+        assert_eq!((moved.remaining, moved.reset), (99, 14 * DAY), "{store}");
     }
 }

@@ -91,14 +91,35 @@ impl Model {
         self.wait(now, cost) <= if may_wait { max_wait } else { 0 }
     }
 
+    /// A window's hit must go within the window that it is counted in.
+    pub fn latest_turn(&self, now: Micros) -> Micros {
+        match self.spec.algorithm {
+            Algorithm::Unaligned if self.usage(now) > 0 => self.opened + self.spec.period - 1,
+            Algorithm::Unaligned => now + self.spec.period - 1,
+            Algorithm::Fixed | Algorithm::Approximate => (now / self.spec.period + 1) * self.spec.period - 1,
+            _ => NEVER,
+        }
+    }
+
     pub fn add(&mut self, now: Micros, amount: i64) {
+        self.book(now, now, amount);
+    }
+
+    /// Adds a hit that goes at `turn`.
+    pub fn book(&mut self, now: Micros, turn: Micros, amount: i64) {
+        let is_sliding = self.spec.algorithm == Algorithm::Sliding;
+        let newest = self.hits.iter().rfind(|(_, cost)| *cost > 0).map_or(0, |(time, _)| *time);
+        let time = if is_sliding { turn.max(newest) } else { now };
+        let empties_early = amount > 0 && turn > now && self.level_at(turn - 1) == 0;
+        let lasting = if empties_early { i128::from(turn - now) * i128::from(self.spec.count) } else { 0 };
         if self.usage(now) == 0 {
             (self.opened, self.hits, self.given_back) = (now, Vec::new(), 0);
         }
-        self.level = (self.level_at(now) + i128::from(amount) * i128::from(self.spec.period)).max(0);
-        self.stamp = now;
+        self.level =
+            (self.level_at(now).max(lasting) + i128::from(amount) * i128::from(self.spec.period)).max(0);
+        self.stamp = time;
         if amount > 0 {
-            return self.hits.push((now, amount));
+            return self.hits.push((time, amount));
         }
         self.given_back -= amount;
         self.give_back(-amount, |_| true);

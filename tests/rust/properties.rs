@@ -134,11 +134,13 @@ fn every_store_follows_the_model() {
             match if promised.is_some() { 0 } else { rng.u8(..24) } {
                 kind @ ..12 => {
                     let max_wait = if kind > 8 { rng.i64(0..2 * period) } else { 0 };
-                    let denied = denials(&models, now, cost, max_wait);
+                    let latest =
+                        models.iter().map(|model| model.latest_turn(now)).fold(now + max_wait, i64::min);
+                    let denied = denials(&models, now, cost, latest - now);
                     let delay = models.iter().map(|model| model.wait(now, cost)).max().unwrap();
                     for (index, model) in models.iter_mut().enumerate() {
                         match denied {
-                            0 => model.add(now, cost),
+                            0 => model.book(now, now + delay, cost),
                             _ if denied >> index & 1 == 1 => model.punish(now, cost),
                             _ => {}
                         }

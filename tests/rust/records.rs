@@ -83,7 +83,7 @@ fn a_lent_counter_has_the_room_asked_for_and_is_the_one_that_calls_use() {
     mirror::edit(&memory, hash, policy, START + 500, 500, |counter| {
         for now in START..=START + 500 {
             let mut reading = counter.read(policy, now, 1);
-            counter.add(policy, &mut reading, 1, None).unwrap();
+            counter.add(policy, &mut reading, 1, 0, None).unwrap();
         }
     })
     .unwrap();

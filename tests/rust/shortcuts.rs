@@ -1,13 +1,12 @@
 //! The deny cache, leases and the fallback, on simulated hosts that share one Redis and one clock.
 
-use crate::decision::Hit;
 use crate::limit::Limit;
 use crate::limiter::Limiter;
 use crate::time::{HOUR, MILLISECOND, Micros, SECOND};
 use fastrand::Rng;
 
 use super::model::Model;
-use super::support::{START, Servers, Time, charge, consume, limit};
+use super::support::{Servers, Time, charge, consume, limit, peek};
 
 fn hosts(servers: &Servers, time: &Time, count: usize, options: &[(&str, &str)]) -> Vec<Limiter> {
     let host = |index: usize| {
@@ -147,28 +146,14 @@ fn a_cached_denial_ends_when_the_wait_does() {
 }
 
 #[test]
-fn an_outage_forgives_no_denial_and_starts_other_keys_afresh() {
-    let (mut servers, time, limit) = (Servers::start(), Time::new(), limit("2/hour; 100/hour"));
-    let host = &hosts(&servers, &time, 1, &[("on_failure", "local")])[0];
-    for key in ["denied", "pardoned"] {
-        (0..3).for_each(|_| _ = consume(host, key, &limit, 1));
+fn a_calendar_quota_is_never_leased_and_any_other_gets_its_units_back() {
+    let (servers, time) = (Servers::start(), Time::new());
+    let hosts = hosts(&servers, &time, 2, &[("lease", "1")]);
+    let (monthly, rolling) = (limit("100000/month"), limit("100000/30d unaligned"));
+    for limit in [&monthly, &rolling] {
+        (0..4200).for_each(|_| assert!(consume(&hosts[0], "k", limit, 1).allowed));
     }
-    host.adjust(Hit::new(b"pardoned", &limit, -1)).unwrap();
-    host.block(b"blocked", &limit, HOUR).unwrap();
-    let permit = host.acquire(b"busy", 1, HOUR).unwrap().permit.unwrap();
-    servers.kill_redis();
-    assert!(host.renew(&permit).unwrap(), "a permit stands until it expires");
-
-    time.set(START + HOUR - SECOND);
-    for key in ["denied", "blocked"] {
-        let verdict = consume(host, key, &limit, 1);
-        assert_eq!(
-            (verdict.allowed, verdict.degraded, verdict.violated & 1, verdict.delay),
-            (false, true, 1, SECOND)
-        );
-    }
-    time.advance(SECOND);
-    for key in ["denied", "pardoned", "new"] {
-        assert_eq!([0; 3].map(|_| consume(host, key, &limit, 1).allowed), [true, true, false]);
-    }
+    assert_eq!(peek(&hosts[1], "k", &monthly).remaining, 100_000 - 4200);
+    time.advance(25 * HOUR);
+    assert_eq!(consume(&hosts[0], "k", &rolling, 1).remaining, 100_000 - 4201);
 }

@@ -3,7 +3,7 @@ use std::cell::Cell;
 use crate::decision::Hit;
 use crate::decision::Verdict;
 use crate::limit::Limit;
-use crate::limiter::Limiter;
+use crate::limiter::{Limiter, Patience};
 use crate::time::{HOUR, MILLISECOND, Micros, SECOND};
 
 use super::support::{Servers, Time, consume, limit};
@@ -22,7 +22,8 @@ fn wait(
         time.advance(span);
         Ok(())
     };
-    let decision = limiter.wait(Hit::new(b"k", limit, 1), max_wait, sleep);
+    let decision =
+        limiter.wait(&[Hit::new(b"k", limit, 1)], Patience { max_wait, only_for_queues: false }, sleep);
     (decision.unwrap().verdict, time.now() - start)
 }
 

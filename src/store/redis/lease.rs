@@ -11,7 +11,7 @@ use smallvec::{SmallVec, smallvec};
 use super::fallback::Fallback;
 use super::session::{Request, Session};
 use super::wire::{Command, Reply};
-use crate::algorithm::{Algorithm, Numbers, Reading};
+use crate::algorithm::{Algorithm, MAX_PERIOD, Numbers, Reading};
 use crate::decision::{Hit, Op, Outcome};
 use crate::error::Result;
 use crate::limit::Policy;
@@ -51,7 +51,7 @@ impl Note for Lease {
 
     /// What is left waits for the key's next call, which gives it back.
     fn expires(&self) -> Micros {
-        self.sent + if self.left > 0 { 24 * HOUR } else { HOUR }
+        self.sent + if self.left > 0 { MAX_PERIOD } else { HOUR }
     }
 }
 
@@ -87,6 +87,8 @@ impl Leases {
             _ if !memory.is_shared() || policy.penalty > 0 || !(1..=policy.capacity).contains(&hit.cost) => {
                 return None;
             }
+            // A host that goes away takes its unspent units with it, which a billed quota cannot afford.
+            _ if policy.calendar.is_some() => return None,
             Algorithm::Fixed | Algorithm::Unaligned => term,
             // The margin may take at most a sixteenth of the burst.
             Algorithm::Bucket => term
@@ -113,8 +115,11 @@ impl Leasing<'_> {
                 Ok(Outcome { admitted: true, readings: smallvec![reading], ..Outcome::default() })
             }
             Step::Renew { doublings, unspent } => {
-                let answer = self.renew(session, doublings, unspent).map(|reply| self.keep(session, reply));
-                fallback.stand_by(answer, Op::CONSUME, slice::from_ref(self.hit))
+                let answer =
+                    self.renew(session, fallback, doublings, unspent).map(|reply| self.keep(session, reply));
+                answer.or_else(|error| {
+                    fallback.stand_in(session, error, Op::CONSUME, slice::from_ref(self.hit))
+                })
             }
         }
     }
@@ -141,7 +146,13 @@ impl Leasing<'_> {
     }
 
     /// Gives back what is unspent, and charges the call with more ahead.
-    fn renew(&self, session: &mut Session, doublings: u16, unspent: Option<Reading>) -> Result<Reply> {
+    fn renew(
+        &self,
+        session: &mut Session,
+        fallback: &Fallback,
+        doublings: u16,
+        unspent: Option<Reading>,
+    ) -> Result<Reply> {
         let Self { hit, policy, term, .. } = *self;
         let wanted = hit.cost.saturating_mul((1 << doublings.min(24)) - 1).min(i32::MAX.into());
         let margin = if policy.drains() {
@@ -151,9 +162,13 @@ impl Leasing<'_> {
         };
         let refund = unspent.map(|charge| hit.corrected(-charge.usage(policy), unspent.as_slice()));
         let mut requests: SmallVec<[Request; 2]> = SmallVec::new();
-        requests.extend(refund.map(|_| (Command::Plain(Op::Adjust), refund.as_slice())));
+        requests.extend(refund.map(|_| (Command::Refund, refund.as_slice())));
         requests.push((Command::Lease { wanted, margin }, slice::from_ref(hit)));
-        session.send(&requests).swap_remove(requests.len() - 1)
+        let mut answers = fallback.send(session, &requests);
+        if let (Some(refund), Err(error)) = (refund, &answers[0]) {
+            _ = fallback.correct(session, error.clone(), &[refund]);
+        }
+        answers.swap_remove(requests.len() - 1)
     }
 
     /// Stores a new lease, and leaves in the outcome only what the call itself used.

@@ -1,28 +1,29 @@
 //! Redis as a store: with shortcuts before it, across Cluster slots, and with a fallback.
 
 mod client;
+mod debt;
 mod deny_cache;
 mod fallback;
 mod keys;
 mod lease;
+mod ledger;
 mod script;
 mod session;
 mod slots;
 mod wire;
-
-use std::slice;
 
 use self::client::Client;
 use self::deny_cache::DenyCache;
 use self::fallback::Fallback;
 use self::lease::Leases;
 use self::session::Session;
-use self::wire::Command;
 use super::host::ServerReport;
 use super::interface::{Context, Store};
-use crate::decision::{Decision, Hit, Op, Outcome, PermitOp, Source};
+use super::shm::lines;
+use crate::decision::{Decision, Hit, LineOp, Op, Outcome, PermitOp, Source};
 use crate::dsn::{Config, Servers};
 use crate::error::Result;
+use crate::limit::Policy;
 
 /// The most counters of a batch that share one deadline.
 const COUNTERS_PER_ROUND: usize = 4000;
@@ -55,21 +56,22 @@ impl Store for RedisStore {
         let (fallback, flood) = (Fallback::of(session), self.deny_cache.watch(session, op, hits));
         if let Some(verdict) = flood.and_then(|flood| flood.denial(session, hits)) {
             *decision = Decision::new(op, hits, verdict, Outcome::default());
-            return Ok(());
+            return fallback.ledger.pay_some(session);
         }
         let outcome = match self.leases.covering(session, op, hits) {
             Some(leasing) => leasing.consume(session, &fallback),
             None if hits.len() > 1 && self.client.is_cluster() => {
                 slots::consume(session, &fallback, op, hits)
             }
-            None => fallback.stand_by(session.send_one(Command::Plain(op), hits), op, hits),
+            None => fallback.apply(session, op, hits),
         };
         if !op.is_question() {
             session.end_shortcuts(hits);
         }
         decision.outcome = outcome?;
         decision.conclude(op, hits);
-        flood.map_or(Ok(()), |flood| flood.note(session, &decision.verdict))
+        flood.map_or(Ok(()), |flood| flood.note(session, &decision.verdict))?;
+        if decision.verdict.degraded { Ok(()) } else { fallback.ledger.pay_some(session) }
     }
 
     fn apply_each(&self, context: &Context, hits: &[Hit], each: &mut dyn FnMut(&Hit, Outcome)) -> Result<()> {
@@ -77,9 +79,8 @@ impl Store for RedisStore {
         for round in hits.chunks(COUNTERS_PER_ROUND / policies) {
             let session = &mut self.session(context)?;
             let fallback = Fallback::of(session);
-            for (hit, answer) in round.iter().zip(session.consume_each(round)) {
-                each(hit, fallback.stand_by(answer, Op::CONSUME, slice::from_ref(hit))?);
-            }
+            fallback.apply_each(session, round, each)?;
+            fallback.ledger.pay_some(session)?;
         }
         Ok(())
     }
@@ -87,10 +88,12 @@ impl Store for RedisStore {
     fn settle(&self, context: &Context, source: Source, corrections: &[Hit]) -> Result<()> {
         let session = &mut self.session(context)?;
         let fallback = Fallback::of(session);
-        match source {
-            Source::Fallback => fallback.settle(corrections),
+        let settled = match source {
+            Source::Fallback => fallback.settle(session, corrections),
             _ => slots::settle(session, &fallback, corrections),
-        }
+        };
+        session.end_shortcuts(corrections);
+        settled
     }
 
     fn permit(
@@ -102,16 +105,13 @@ impl Store for RedisStore {
         id: i64,
     ) -> Result<(bool, Source)> {
         let session = &mut self.session(context)?;
-        let fallback = Fallback::of(session);
-        if source == Source::Fallback {
-            return fallback.permit(op, key, id);
-        }
-        match session.permit(op, key, id) {
-            Err(error) if fallback.covers(&error) && matches!(op, PermitOp::Acquire { .. }) => {
-                fallback.permit(op, key, id)
-            }
-            answer => Ok((answer?, Source::Store)),
-        }
+        Fallback::of(session).permit(session, source, op, key, id)
+    }
+
+    fn line(&self, context: &Context, op: LineOp, key: &[u8], policy: &Policy) -> Result<i64> {
+        self.session(context)?
+            .line(op, key, policy)
+            .or_else(|_| lines::apply(&context.memory, op, key, policy, context.now))
     }
 
     fn inspect(&self) -> Result<Vec<ServerReport>> {

@@ -15,14 +15,19 @@ const DIVMOD: &str = include_str!("../../algorithm/divmod.lua");
 const REQUEST: &str = include_str!("lua/request.lua");
 const COUNTER: &str = include_str!("lua/counter.lua");
 const BLOCK: &str = include_str!("lua/block.lua");
+const ADJUST: &str = include_str!("lua/adjust.lua");
+const MERGE: &str = include_str!("../../algorithm/sliding_merge.lua");
 const NO_PENALTIES: &str = "local on_charge = nil\nreturn on_charge";
 
 pub static CONSUME: Driver = Driver::new(&[], include_str!("lua/consume.lua"));
 pub static CONSUME_EACH: Driver = Driver::new(&[], include_str!("lua/consume_each.lua"));
 pub static CONSUME_ALL: Driver = Driver::new(&[NO_PENALTIES], include_str!("lua/consume_all.lua"));
 pub static CONSUME_WITH_PENALTIES: Driver = Driver::new(&[BLOCK], include_str!("lua/consume_all.lua"));
-pub static CHANGE: Driver = Driver::new(&[BLOCK], include_str!("lua/change.lua"));
+pub static CHANGE: Driver = Driver::new(&[ADJUST, BLOCK], include_str!("lua/change.lua"));
 pub static LEASE: Driver = Driver::new(&[], include_str!("lua/lease.lua"));
+pub static PAY: Driver = Driver::new(&[ADJUST, MERGE], include_str!("lua/pay.lua"));
+pub static LINE: Lazy<Script> = Lazy::new(|| Script::new(code(include_str!("lua/line.lua"))));
+pub static LOG: Lazy<Script> = Lazy::new(|| Script::new(code(include_str!("lua/log.lua"))));
 pub static PERMITS: Lazy<Script> = Lazy::new(|| Script::new(code(include_str!("lua/permits.lua"))));
 
 /// A kind of call on counters.

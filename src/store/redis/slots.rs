@@ -22,9 +22,13 @@ pub fn consume(session: &mut Session, fallback: &Fallback, op: Op, hits: &[Hit])
         |group: &Group| groups.len() > 1 && counters(&group.hits).any(|(_, policy)| policy.penalty > 0);
     let command = |group| if is_tentative(group) { Command::Tentative(op) } else { Command::Plain(op) };
     let requests: Vec<Request> = groups.iter().map(|group| (command(group), &group.hits[..])).collect();
-    let answers = session.send(&requests).into_iter().zip(&groups);
+    let answers = fallback.send(session, &requests).into_iter().zip(&groups);
     let outcomes: Vec<Result<Outcome>> = answers
-        .map(|(answer, group)| fallback.stand_by(answer.map(|reply| reply.outcome), op, &group.hits))
+        .map(|(answer, group)| {
+            answer
+                .map(|reply| reply.outcome)
+                .or_else(|error| fallback.stand_in(session, error, op, &group.hits))
+        })
         .collect();
     let admitted = outcomes.iter().all(|outcome| outcome.as_ref().is_ok_and(|outcome| outcome.admitted));
 
@@ -38,29 +42,30 @@ pub fn consume(session: &mut Session, fallback: &Fallback, op: Op, hits: &[Hit])
         let corrections: Vec<Hit> = corrections.collect();
         match outcome.source(0) {
             Source::Store if is_tentative(group) => endings.push((Command::Resolve, corrections)),
-            Source::Store if !admitted => endings.push((Command::Plain(Op::Adjust), corrections)),
-            Source::Fallback if !admitted => _ = fallback.settle(&corrections),
+            Source::Store if !admitted => endings.push((Command::Refund, corrections)),
+            Source::Fallback if !admitted => _ = fallback.settle(session, &corrections),
             _ => {}
         }
     }
     if !endings.is_empty() {
         session.deadline.grace();
-        session.send(&endings.iter().map(|(command, hits)| (*command, &hits[..])).collect::<Vec<_>>());
+        fallback
+            .send(session, &endings.iter().map(|(command, hits)| (*command, &hits[..])).collect::<Vec<_>>());
     }
     Ok(merge(hits.len(), &groups, outcomes.into_iter().collect::<Result<_>>()?, admitted))
 }
 
 /// Corrects charges that Redis took.
 pub fn settle(session: &mut Session, fallback: &Fallback, corrections: &[Hit]) -> Result<()> {
-    let groups = groups(session, corrections);
-    let requests: SmallVec<[Request; 2]> =
-        groups.iter().map(|group| (Command::Plain(Op::Adjust), &group.hits[..])).collect();
-    let answers = session.send(&requests);
-    session.end_shortcuts(corrections);
-    for (answer, group) in answers.into_iter().zip(&groups) {
-        fallback.remember(Op::Adjust, &group.hits, answer?.outcome);
-    }
-    Ok(())
+    let (refunds, excesses): (Vec<Hit>, Vec<Hit>) = corrections.iter().partition(|hit| hit.cost < 0);
+    let (refunds, excesses) = (groups(session, &refunds), groups(session, &excesses));
+    let refunds = refunds.iter().map(|group| (Command::Refund, &group.hits[..]));
+    let requests: Vec<Request> =
+        refunds.chain(excesses.iter().map(|group| (Command::Plain(Op::Adjust), &group.hits[..]))).collect();
+    let answers = fallback.send(session, &requests).into_iter().zip(&requests);
+    let results = answers
+        .map(|(answer, (_, hits))| answer.map(drop).or_else(|error| fallback.correct(session, error, hits)));
+    results.fold(Ok(()), Result::and)
 }
 
 fn groups<'a>(session: &Session, hits: &[Hit<'a>]) -> SmallVec<[Group<'a>; 1]> {
@@ -83,7 +88,6 @@ fn merge(hits: usize, groups: &[Group], outcomes: Vec<Outcome>, admitted: bool) 
     let mut readings = vec![Vec::new(); hits];
     for (group, outcome) in groups.iter().zip(&outcomes) {
         let was_given_back = !admitted && outcome.admitted && outcome.unanswered == 0;
-        merged.evicted |= outcome.evicted;
         for ((hit, own), &place) in outcome.by_hit(&group.hits).zip(&group.places) {
             merged.fallback |= u32::from(outcome.fallback != 0) << place;
             merged.unanswered |= u32::from(outcome.unanswered != 0) << place;

@@ -4,8 +4,8 @@
 use smallvec::SmallVec;
 
 use super::script::{self, Driver};
-use crate::algorithm::{Algorithm, Counter, Entry, Log, Numbers, Reading, State};
-use crate::decision::{Hit, Op, Outcome, PermitOp, counters};
+use crate::algorithm::{Algorithm, Counter, Entry, Log, MAX_USAGE, Numbers, Reading, State};
+use crate::decision::{Hit, LineOp, Op, Outcome, PermitOp, counters};
 use crate::limit::Policy;
 use crate::time::Micros;
 
@@ -20,7 +20,9 @@ pub enum Command {
     Plain(Op),
     /// A charge that may be given back, and until then earns other callers no penalty.
     Tentative(Op),
-    /// An adjustment that ends a tentative charge.
+    /// An adjustment that gives back a charge. Running late does it no harm.
+    Refund,
+    /// A refund, perhaps of nothing, that ends a tentative charge.
     Resolve,
     /// A charge of up to `wanted` more than the cost, after raising a bucket to `margin`.
     Lease {
@@ -33,9 +35,13 @@ impl Command {
     pub fn op(self) -> Op {
         match self {
             Self::Plain(op) | Self::Tentative(op) => op,
-            Self::Resolve => Op::Adjust,
+            Self::Refund | Self::Resolve => Op::Adjust,
             Self::Lease { .. } => Op::CONSUME,
         }
+    }
+
+    pub fn has_deadline(self) -> bool {
+        !matches!(self, Self::Refund | Self::Resolve | Self::Plain(Op::Peek))
     }
 
     pub fn driver(self, hits: &[Hit]) -> &'static Driver {
@@ -46,6 +52,27 @@ impl Command {
             _ if matches!(hits, [hit] if hit.limit.policies().len() == 1) => &script::CONSUME,
             _ => &script::CONSUME_ALL,
         }
+    }
+}
+
+/// A script's times, by Redis's clock.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    /// What the host takes the time to be.
+    pub now: Micros,
+    /// Whether the script is to take that time too, in place of the server's.
+    pub is_simulated: bool,
+    /// A script that starts after this changes nothing.
+    pub deadline: Micros,
+}
+
+impl Timing {
+    pub fn without_deadline(self) -> Self {
+        Self { deadline: 1 << 53, ..self }
+    }
+
+    fn test_time(self) -> Micros {
+        if self.is_simulated { self.now } else { 0 }
     }
 }
 
@@ -76,7 +103,7 @@ impl Arguments {
         self.ends.iter().map(|&end| &self.bytes[std::mem::replace(&mut start, end)..end]).collect()
     }
 
-    fn numbers<const N: usize>(&mut self, numbers: [i64; N]) {
+    pub fn numbers<const N: usize>(&mut self, numbers: [i64; N]) {
         self.extend(numbers.map(|number| (number as f64).to_le_bytes()).as_flattened());
     }
 
@@ -98,21 +125,26 @@ impl Arguments {
         self.numbers(numbers);
     }
 
-    /// One argument for each policy of the hit. A `test_time` of zero leaves the time to the server.
-    pub fn push_policies(&mut self, command: Command, hit: &Hit, test_time: Micros, now: Micros) {
+    /// One argument for each policy of the hit.
+    pub fn push_policies(&mut self, command: Command, hit: &Hit, timing: Timing) {
         let op = command.op();
         for (index, policy) in hit.limit.policies().iter().enumerate() {
             let cost = op.cost_in_question(hit);
-            self.numbers([test_time]);
+            self.numbers([timing.test_time(), timing.deadline]);
             self.extend(&[policy.algorithm.letter() as u8]);
             self.numbers([cost, policy.room(cost), policy.count, policy.period, policy.capacity]);
             if let Some(calendar) = &policy.calendar {
-                self.list_option("calendar", calendar.boundaries(now));
+                self.list_option("calendar", calendar.boundaries(timing.now));
             }
             match op {
-                Op::Consume { max_wait, penalizes } => {
-                    self.option_if(max_wait > 0 && policy.can_ever_fit(cost), "max_wait", max_wait);
-                    self.option_if(penalizes && policy.penalty > 0, "penalty", policy.penalty);
+                Op::Consume { .. } | Op::Book { .. } => {
+                    let may_wait = policy.drains() && policy.can_ever_fit(cost);
+                    if let Op::Consume { max_wait: max_wait @ 1.., .. } = op {
+                        self.option_if(may_wait, "max_wait", max_wait);
+                    }
+                    self.option_if(op.turn() > 0, "turn", op.turn());
+                    self.option_if(op.turn() > 0 && may_wait, "latest_turn", op.turn());
+                    self.option_if(op.penalizes() && policy.penalty > 0, "penalty", policy.penalty);
                     self.option_if(policy.follows, "follows", 1);
                 }
                 _ if policy.follows => {}
@@ -121,13 +153,13 @@ impl Arguments {
                 Op::Block(span) => self.option("block_for", span),
                 Op::Reset => self.option("reset", 1),
             }
-            if let Some(charge) = hit.charge.get(index) {
+            if let Some(charge) = hit.charge.get(index).filter(|_| hit.cost < 0) {
                 self.option("charged_at", charge.at);
                 let Numbers([first, second, third]) = charge.meter;
                 self.list_option("charge", [first, second, third, 0]);
             }
             match command {
-                Command::Plain(_) => {}
+                Command::Plain(_) | Command::Refund => {}
                 Command::Tentative(_) => self.option("tentative", 1),
                 Command::Resolve => self.option_if(!policy.follows, "resolve", 1),
                 Command::Lease { wanted, margin } => {
@@ -139,15 +171,20 @@ impl Arguments {
         }
     }
 
-    pub fn push_permit(&mut self, op: PermitOp, id: i64, test_time: Micros) {
+    pub fn push_permit(&mut self, op: PermitOp, id: i64, timing: Timing) {
         let (verb, max, ttl) = match op {
             PermitOp::Acquire { max, ttl } => (b'a', max, ttl),
             PermitOp::Renew { ttl } => (b'n', 0, ttl),
             PermitOp::Release => (b'r', 0, 0),
         };
         self.extend(&[verb]);
-        self.numbers([test_time, max, ttl]);
+        self.numbers([timing.test_time(), timing.deadline, max, ttl]);
         self.extend(&id.to_le_bytes());
+        self.close();
+    }
+
+    pub fn push_place(&mut self, op: LineOp, timing: Timing) {
+        self.numbers([timing.test_time(), op.ticket, op.ttl]);
         self.close();
     }
 }
@@ -161,9 +198,27 @@ pub struct Reply {
 
 /// None if it is not what the command's script would send.
 pub fn reply(command: Command, hits: &[Hit], mut bytes: &[u8]) -> Option<Reply> {
-    let [ahead] = if let Command::Lease { .. } = command { numbers(&mut bytes)? } else { [0] };
     let outcome = outcome(hits, &mut bytes)?;
+    let [ahead] = if let Command::Lease { .. } = command { numbers(&mut bytes)? } else { [0] };
     bytes.is_empty().then_some(Reply { outcome, ahead })
+}
+
+/// When the script ran, which follows the first byte of every record and of a permit's reply.
+pub fn time_of(reply: &[u8]) -> Option<Micros> {
+    numbers(&mut reply.get(1..)?).map(|[time]| time)
+}
+
+/// A sliding window's state and entries, from the whole of its value.
+pub fn log(bytes: &[u8]) -> Option<(State, Vec<Entry>)> {
+    let (start, slots) = bytes.split_at_checked(71)?;
+    let ((state, _), index) =
+        (value(start)?, |at: usize| usize::from(u16::from_le_bytes([start[at], start[at + 1]])));
+    let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |number, &byte| number << 8 | i64::from(byte));
+    let entries = slots.get(12 * index(49)..12 * index(51))?.chunks(12).map(|entry| Entry {
+        time: state.stamp - ((state.stamp - number(&entry[..6])) & MAX_USAGE),
+        value: number(&entry[6..]),
+    });
+    Some((state, entries.collect()))
 }
 
 /// Takes a record for each counter of the hits.
@@ -213,7 +268,7 @@ fn value(mut bytes: &[u8]) -> Option<(State, Option<Entry>)> {
     (stamp | first | second | third >= 0).then_some((state, oldest))
 }
 
-fn numbers<const N: usize>(bytes: &mut &[u8]) -> Option<[i64; N]> {
+pub fn numbers<const N: usize>(bytes: &mut &[u8]) -> Option<[i64; N]> {
     let (doubles, _) = bytes.split_off(..8 * N)?.as_chunks();
     let doubles: [f64; N] = std::array::from_fn(|index| f64::from_le_bytes(doubles[index]));
     doubles

@@ -108,9 +108,10 @@ impl Item<'_> {
             let (place, slot) = stripe.load(id, now);
             let mut counter = slot.unpack(stripe.arena);
             let mut reading = counter.read(policy, now, cost.max(0));
-            let fits = reading.admits(policy, cost, op.max_wait());
+            let fits = reading.admits(policy, cost, op.max_wait(now));
             let units = if op == Op::Adjust || (op.is_charge() && writes && fits) { cost } else { 0 };
-            let Ok(is_changed) = counter.add(policy, &mut reading, units, charge).map_err(|LogFull| ())
+            let Ok(is_changed) =
+                counter.add(policy, &mut reading, units, op.turn(), charge).map_err(|LogFull| ())
             else {
                 let slot = slot.packing(&counter);
                 lengthen_log(stripe, place, &slot, Mark::of(policy, 0, now), now);
@@ -150,7 +151,7 @@ impl Item<'_> {
         }
         let span = match op {
             Op::Block(span) => span,
-            Op::Consume { penalizes: true, .. } if is_denial && !reading.is_blocked() => policy.penalty,
+            _ if op.penalizes() && is_denial && !reading.is_blocked() => policy.penalty,
             _ => 0,
         };
         if op == Op::Reset {

@@ -9,17 +9,16 @@ mod format1;
 mod growth;
 mod heap;
 mod holder;
+pub mod lines;
 mod lock;
 mod mapping;
 mod memory;
 mod migration;
-#[allow(dead_code)]
 pub mod mirror;
 mod namespace;
 pub mod notes;
 pub mod permits;
 mod rank;
-#[allow(dead_code)]
 pub mod records;
 mod segment;
 mod slot;

@@ -17,7 +17,6 @@ const PATIENCE: Micros = 5 * MILLISECOND;
 #[derive(Clone, Copy)]
 pub enum Kind {
     Denial,
-    Hold,
     Lease,
 }
 

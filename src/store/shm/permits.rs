@@ -14,10 +14,10 @@ use crate::time::Micros;
 const PERMITS: u128 = u128::from_le_bytes(*b"a key's permits.");
 
 /// Whether the permit was acquired, renewed or released. A full table always has an answer.
-pub fn apply(memory: &Namespace, op: PermitOp, key: &[u8], permit: i64, now: Micros) -> Result<Option<bool>> {
+pub fn apply(memory: &Namespace, op: PermitOp, key: &[u8], permit: i64, now: Micros) -> Result<bool> {
     let hash = memory.hash(key);
     let id = Id::new(hash ^ PERMITS);
-    memory.with_stripe(hash, id, now, |stripe| Some(change(stripe, op, id, permit, now)))
+    memory.with_stripe(hash, id, now, |stripe| change(stripe, op, id, permit, now))
 }
 
 fn change(stripe: &mut Stripe, op: PermitOp, id: Id, permit: i64, now: Micros) -> bool {

@@ -287,14 +287,12 @@ impl Segment {
     }
 
     /// How far Redis's clock is from this host's.
-    #[allow(dead_code)]
     #[inline]
     pub fn clock_skew(&self) -> &AtomicI64 {
         &self.front().header.clock_skew
     }
 
     /// Until when one worker has the task of paying an outage's hits into Redis.
-    #[allow(dead_code)]
     #[inline]
     pub fn paying_until(&self) -> &AtomicI64 {
         &self.front().header.paying_until

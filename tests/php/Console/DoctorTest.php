@@ -94,7 +94,7 @@ final class DoctorTest extends TestCase
         self::assertSame([0, 'ok', 0], [$status, substr($checks['acl'], 0, 2), $server->call('DBSIZE')]);
         self::assertStringStartsWith('warning', $checks['version']);
 
-        $lua = implode(array_map(file_get_contents(...), glob(__DIR__ . '/../../../src/{*,*/*}/*.lua', GLOB_BRACE)));
+        $lua = implode(array_map(file_get_contents(...), glob(__DIR__ . '/../../../src/{*,*/*/*}/*.lua', GLOB_BRACE)));
         preg_match_all("/call\('([A-Z]+)'/", $lua, $calls);
         $faults = array_map(fn ($command) => ['~*', "-$command"], array_unique([...$calls[1], 'EVALSHA']));
         self::assertGreaterThan(5, count($faults));

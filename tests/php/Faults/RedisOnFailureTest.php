@@ -8,6 +8,8 @@ use PHPUnit\Framework\Attributes\TestWith;
 use RateLimiter\StoreException;
 use RateLimiter\Tests\Support\RedisServer;
 use RateLimiter\Tests\Support\Script;
+use RateLimiter\Tests\Support\TempDir;
+use RateLimiter\Tests\Support\Wait;
 
 final class RedisOnFailureTest extends RedisFaultCase
 {
@@ -59,7 +61,7 @@ final class RedisOnFailureTest extends RedisFaultCase
         self::assertSame([], $this->outageLines());
     }
 
-    public function testLocalAdmitsOneLimitForTheWholeHostAndIsNotMergedBack(): void
+    public function testLocalAdmitsOneLimitForTheWholeHostAndPaysItIn(): void
     {
         $dsn = $this->server->dsn(self::PATIENT);
         $this->server->kill();
@@ -72,7 +74,9 @@ final class RedisOnFailureTest extends RedisFaultCase
 
         $this->server->start();
         self::assertRecovers($limiter = new \RateLimiter($dsn), 'other');
-        self::assertAdmitted(49, $limiter->consume('key', '50/hour'));
+        $otherHost = $this->limiter(['shm_dir' => TempDir::create()]);
+        Wait::until(fn () => $limiter->peek('other', '1/hour') && !$otherHost->peek('key', '50/hour')->allowed, 'paid', 3);
+        self::assertAdmitted(950, $otherHost->peek('key', '1000/hour'));
     }
 
     public function testAKeyThatRedisDeniedStaysDenied(): void

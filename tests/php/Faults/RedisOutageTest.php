@@ -179,7 +179,7 @@ final class RedisOutageTest extends RedisFaultCase
         self::assertDegradesInTime($limiter);
 
         for ($probe = 0; $probe < 3; $probe++) {
-            Wait::until(fn () => !$limiter->peek('key', self::ROOMY)->degraded, 'a probe');
+            Wait::until(fn () => !$limiter->peek('other', self::ROOMY)->degraded, 'a probe');
         }
 
         self::assertSame(['started'], $this->outageLines());

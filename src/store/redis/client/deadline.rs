@@ -18,6 +18,11 @@ impl Deadline {
         self.end = self.end.max(uptime() + self.timeout / 4);
     }
 
+    /// None until it starts.
+    pub fn time_left(&self) -> Option<Micros> {
+        (self.timeout != 0).then(|| self.end - uptime())
+    }
+
     pub(super) fn start(&mut self, servers: &Servers, now: Micros) {
         if self.timeout == 0 {
             let timeout = servers.timeout;

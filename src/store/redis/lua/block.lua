@@ -9,10 +9,13 @@ local function tentative_charges(block, now)
   return block < 0 and -block / 65536 * 1000000 > now and -block % 65536 or 0
 end
 
--- The first denial of a cost that could fit starts the penalty. A tentative charge is counted.
+-- The first denial starts the penalty, unless the cost could never fit. A tentative charge is counted.
 local function on_charge(block, now, fits, policy)
   local tentative = tentative_charges(block, now)
-  if fits and policy.tentative then return -((math.floor(now / 1000000) + 3) * 65536 + tentative + 1) end
+  if fits and policy.tentative then
+    local deadline = math.floor(now / 1000000) + 3 -- By then its caller has resolved it, or is dead.
+    return -(deadline * 65536 + tentative + 1)
+  end
   if not fits and policy.penalty and policy.room >= 0 and block <= now and tentative == 0 then
     return now + policy.penalty
   end

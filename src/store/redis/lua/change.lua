@@ -3,7 +3,7 @@
 --
 -- A policy says what to do: `reset`, add its `amount`, `block_for` a time, or `resolve` a tentative charge.
 -- One that says nothing is only read.
-local read_policy, update, on_resolve, on_block = ...
+local read_policy, update, adjust, on_resolve, on_block = ...
 
 local policies, values, now = {}, {}, nil
 for index, key in ipairs(KEYS) do
@@ -16,17 +16,12 @@ for index, key in ipairs(KEYS) do
     redis.call('DEL', key)
     values[key] = ''
   elseif amount ~= 0 or reblock then
-    if amount > 0 then
-      -- Usage stops growing at 2^48 - 1, which keeps every sum exact.
-      local _, _, value, usage = update(policy, key, nil, now, nil, math.huge)
-      values[key], amount = value, math.max(math.min(amount, 2 ^ 48 - 1 - usage), 0)
-    end
-    values[key] = select(3, update(policy, key, values[key], now, amount, math.huge, reblock))
+    values[key] = adjust(policy, key, nil, now, amount, reblock)
   end
 end
 
 local records = {}
 for index, key in ipairs(KEYS) do
-  records[index] = update(policies[index], key, values[key], now, 0, policies[index].room)
+  records[index] = update('read', policies[index], key, values[key], now)
 end
 return table.concat(records)

@@ -1,5 +1,7 @@
--- Charges one counter, whose policy has no penalty, if the cost fits. Replies with its record.
+-- Charges one counter, whose policy has no penalty, if the cost fits. Replies with the counter's record,
+-- which is its state and whether the cost fitted.
 local read_policy, update = ...
 
 local policy, now = read_policy(ARGV[1])
-return (update(policy, KEYS[1], nil, now, policy.cost, policy.room))
+local record = update('charge', policy, KEYS[1], nil, now, policy.cost)
+return record

@@ -15,17 +15,18 @@ for group = 0, #KEYS - 1, #ARGV do
   local all_fit = true
   for index = 1, #ARGV do
     local policy, place = policies[index], group + index
-    local record, fits, value = update(policy, KEYS[place], nil, now, policy.follows and 0, policy.room)
-    records[place], values[index], all_fit = record, fits and value, all_fit and fits
+    local record, fits, value = update(policy.follows and 'read' or 'check', policy, KEYS[place], nil, now)
+    records[place], all_fit = record, all_fit and fits
+    values[index] = fits and value or nil -- Only a counter that had room is not fetched again.
   end
 
-  -- Now either all are charged, or those that denied are tried in earnest, which earns their penalty.
+  -- Now either all are charged, or those that had no room are tried in earnest, which earns their penalty.
   for index = 1, #ARGV do
-    local policy, place, value = policies[index], group + index, values[index]
-    if not value or all_fit and not policy.follows then
-      records[place] = update(policy, KEYS[place], value, now, policy.cost, policy.room, on_charge)
-    elseif not policy.follows then
-      records[place] = update(policy, KEYS[place], value, now, 0, policy.room)
+    local policy, place, had_room = policies[index], group + index, values[index] ~= nil
+    if not (had_room and policy.follows) then
+      local mode = had_room and not all_fit and 'read' or 'charge'
+      local reblock = mode == 'charge' and on_charge
+      records[place] = update(mode, policy, KEYS[place], values[index], now, policy.cost, reblock)
     end
   end
 end

@@ -2,9 +2,9 @@
 local read_policy, update = ...
 
 local policy, now = read_policy(ARGV[1])
-local cost, room, list = policy.cost, policy.room, KEYS
+local cost, list = policy.cost, KEYS
 -- Each record takes its key's place, which saves growing a second list.
 for index = 1, #list do
-  list[index] = update(policy, list[index], nil, now, cost, room)
+  list[index] = update('charge', policy, list[index], nil, now, cost)
 end
 return table.concat(list)

@@ -1,21 +1,26 @@
 -- A counter in Redis: how it is stored, and the one way in which it changes. The twin of counter.rs.
 --
--- Its value starts with a header of 49 bytes: the format's number, and six doubles. `stamp` is when it was
--- written, `opened` when its usage last rose from nothing, and `expires` the key's expiry in milliseconds.
--- `first` and `second` are the algorithm's own, as is anything after the header. A `block` above zero is
--- when a block ends; block.lua has the rest.
+-- Its value starts with a header of 49 bytes: the format's number, 1, and six doubles.
+--   stamp           when it was written. Times are in microseconds.
+--   block           above zero, when a block ends. Below zero there is none, and block.lua has a use for it.
+--   opened          when its usage last rose from nothing
+--   first, second   the algorithm's own
+--   expires         the key's expiry, in milliseconds
+-- A bucket may add 8 bytes. A sliding window may add 22, and then its entries, which are not fetched here.
 
--- Adds `amount` to the counter if it is not blocked and its usage is at most `room`. A `room` of math.huge
--- passes a block too. `value` is the counter as last seen, or nil to fetch it. `reblock`, if given, makes a
--- new `block` of the old one. An `amount` of nil only asks whether there is room, and gives no record.
+-- Runs the policy's algorithm on a counter. `value` is the counter as last seen, or nil to fetch it.
+--   'check'    only says whether the policy's cost fits
+--   'read'     also gives a record of the counter for the reply
+--   'charge'   also adds `amount`, if the cost fits
+--   'adjust'   adds `amount` whatever the limit or a block. A negative one gives usage back.
+-- `reblock`, if given, is a function from block.lua, which makes a new `block` of the old one.
 --
--- Gives the record for the reply, whether there was room, the new value, and the usage before.
-local function update(policy, key, value, now, amount, room, reblock)
-  -- A sliding window's entries are left behind: its algorithm fetches those that it needs.
+-- Gives the record, whether the cost fitted, the new value, and the usage before.
+local function update(mode, policy, key, value, now, amount, reblock)
   local has_log = policy.letter == 's'
   value = value or has_log and redis.call('GETRANGE', key, '0', '70') or redis.call('GET', key) or ''
   local size, format, stamp, block, opened, first, second, expires = #value, 1, 0, 0, 0, 0, 0, 0
-  if size == 49 or size == 57 or size == 71 then
+  if size == 49 or size == 49 + 8 or size == 49 + 22 then
     format, stamp, block, opened, first, second, expires = struct.unpack('<Bdddddd', value)
   elseif size > 0 then
     format = nil
@@ -23,31 +28,39 @@ local function update(policy, key, value, now, amount, room, reblock)
   if format ~= 1 then error('RATELIMITER ' .. key .. ' is not a counter of format 1', 0) end
 
   -- A clock that has stepped back gives nothing back, and nor does a refund from before a reset.
-  local at, is_open = now > stamp and now or stamp, block <= now or room == math.huge
-  local adding = is_open and amount or 0
-  if adding < 0 and policy.charged_at and policy.charged_at < opened then adding = 0 end
-  local fits, usage, ends, new_first, new_second, after_header, entries, new_stamp, awaited =
-    policy.algorithm(policy, adding, room, at, stamp, first, second, value, key)
-  fits = fits and is_open
-  if not amount then return nil, fits, value, usage end
+  local at, room, is_blocked = now > stamp and now or stamp, policy.room, block > now
+  if mode == 'adjust' then
+    room, is_blocked = math.huge, false
+    if amount < 0 and policy.charged_at and policy.charged_at < opened then amount = 0 end
+  elseif mode ~= 'charge' or is_blocked then
+    amount = 0
+  end
 
-  local is_changed, new_block = fits and adding ~= 0, reblock and reblock(block, now, fits, policy) or block
+  -- `ends` is when all usage will be gone, or 0. Only some algorithms give the last four: the bytes after
+  -- the header, entries to write anew, a stamp other than `at`, and the time of the hit that is `awaited`.
+  local fits, usage, ends, new_first, new_second, after_header, entries, new_stamp, awaited =
+    policy.algorithm(policy, amount, room, at, stamp, first, second, value, key, now)
+  fits = fits and not is_blocked
+  if mode == 'check' then return nil, fits, value, usage end
+
+  local is_changed, new_block = fits and amount ~= 0, reblock and reblock(block, now, fits, policy) or block
   if is_changed then
-    stamp, opened, first, second = new_stamp or at, usage == 0 and at or opened, new_first, new_second
-  elseif fits or amount == 0 or room < 0 or ends < expires * 1000 then
-    -- Only a denial keeps the usage for longer than before, as a limit that has been tightened may need.
-    ends = expires * 1000
+    if usage == 0 then opened = amount > 0 and policy.charged_at or at end
+    stamp, first, second = new_stamp or at, new_first, new_second
+  else
+    -- A denial keeps the usage for longer if the limit has been tightened. Nothing else moves the expiry.
+    local is_denial = mode == 'charge' and not fits and room >= 0
+    if not is_denial or ends < expires * 1000 then ends = expires * 1000 end
   end
 
   if is_changed or new_block ~= block or ends > expires * 1000 then
-    if ends > at + 3650 * 86400e6 then ends = at + 3650 * 86400e6 end
+    if ends > at + 3650 * 86400e6 then ends = at + 3650 * 86400e6 end -- Ten years.
     if ends < new_block then ends = new_block end
     local is_extended = ends > expires * 1000
     if is_extended then
-      -- Setting an expiry costs as much as the write, so a busy key's gets up to a second to spare.
+      -- Setting an expiry costs as much as the write, so a busy key's gets just under a second to spare.
       if is_changed and size > 0 then ends = ends + (policy.period < 16e6 and policy.period / 16 or 998e3) end
-      expires = ends / 1000
-      expires = expires + -expires % 1
+      expires = math.ceil(ends / 1000)
     end
     if not is_changed then after_header, entries = string.sub(value, 50), nil end
     value = struct.pack('<Bddddddc0', 1, stamp, new_block, opened, first, second, expires, after_header or '')
@@ -63,7 +76,8 @@ local function update(policy, key, value, now, amount, room, reblock)
     end
   end
 
-  -- After a charge at the present time, a value of the usual size says all there is to say.
+  -- After a charge at the present time, a value of the usual size is its own record. Any other record starts
+  -- with 2 if the cost fitted and 0 if not, in place of the format's 1, and ends with the value.
   if is_changed and stamp == now and #value == (has_log and 71 or 49) then return value, true, value, usage end
   return struct.pack('<BdddBc0', fits and 2 or 0, now, usage, awaited or 0, #value, value), fits, value, usage
 end

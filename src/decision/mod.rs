@@ -102,8 +102,7 @@ impl Decision {
             let (fallback, unanswered) =
                 (self.outcome.fallback >> index & 1, self.outcome.unanswered >> index & 1);
             let admitted = self.verdict.allowed || (violated == 0 && unanswered == 0);
-            let outcome =
-                Outcome { admitted, fallback, unanswered, readings: readings.into(), ..self.outcome };
+            let outcome = Outcome { admitted, fallback, unanswered, readings: readings.into() };
             let op = if admitted == self.verdict.allowed { self.op } else { Op::Peek };
             let part = Self::of(op, own, outcome);
             part.open_in.set(None);

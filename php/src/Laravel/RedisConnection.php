@@ -59,6 +59,7 @@ final class RedisConnection
             + self::section($redis, 'options');
         $client = (string) ($redis['client'] ?? 'phpredis');
         $parameters = $client === 'predis' ? self::section($options, 'parameters') : [];
+        /** @var ?string $prefix */
         $prefix = $open['prefix'] ?? ($listed ? null : $nodes[0]['prefix'] ?? null) ?? $entry['prefix'] ?? null;
         $settings = $open + $options + ($nodes[0] ?? []) + (self::section($parameters, $name) ?: $parameters);
         $settings['prefix'] = $prefix ?? $options['prefix'] ?? '';

@@ -13,6 +13,7 @@ final class Catalogue
     private const SUITES = [
         Suite\SharedMemory::class,
         Suite\Redis::class,
+        Suite\Outage::class,
         Suite\Middleware::class,
         Suite\Laravel::class,
         Suite\Symfony::class,

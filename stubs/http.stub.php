@@ -31,7 +31,7 @@ namespace RateLimiter\Internal {
          *
          * @return list<array{
          *     rule: string, plans: list<string>,
-         *     dependsOn: list<'callable'|'client'|'concurrency'|'cost'|'input'|'refund'>
+         *     dependsOn: list<'callable'|'client'|'concurrency'|'cost'|'header'|'input'|'param'|'query'|'refund'>
          * }>
          */
         public function outline(): array {}
@@ -119,9 +119,10 @@ namespace RateLimiter\Internal {
         public function isProxyWarningDue(): bool {}
 
         /**
-         * A body field comes with its name, and a callable with the keys that lead to it.
+         * A body field or a header comes with its name, a cookie or a query's field with PHP's spelling of its name
+         * and its own, and a callable with the keys that lead to it.
          *
-         * @return list<array{'size'|'input'|'callable', list<string>}>
+         * @return list<array{'size'|'input'|'header'|'cookie'|'query'|'callable', list<string>}>
          */
         public function questions(): array {}
 
@@ -137,6 +138,9 @@ namespace RateLimiter\Internal {
         public function notices(\RateLimiter $limiter): array {}
 
         public function refusalStatus(Decision $denial): int {}
+
+        /** The JSON body of a refusal, for a denial or for a cause in words. */
+        public static function problem(int $status, Decision|string $cause, string $headers): string {}
 
         /** @return list<list<string>> the keys that lead to each */
         public function refundCallables(): array {}
@@ -154,7 +158,7 @@ namespace RateLimiter\Internal {
          *
          * @return ?array<string, bool> whether each key denied it, or null if the store had no room
          */
-        public function replay(\RateLimiter $limiter, ?string $plan, int $status): ?array {}
+        public function replay(\RateLimiter $limiter, ?string $plan, int $status, ?string $query): ?array {}
 
         /** The key whose numbers the decision shows. */
         public static function decidingKey(Decision $decision): string {}

@@ -89,6 +89,17 @@ impl Ipv6Prefix {
     }
 }
 
+/// The IPv4 /24 or IPv6 /48 of a client from [`Ipv6Prefix::network`].
+pub fn site(client: IpNet) -> IpNet {
+    let bits = match client.addr() {
+        IpAddr::V4(_) => 24,
+        // NAT64's local prefix is one /48 for the whole of IPv4.
+        IpAddr::V6(v6) if v6.segments().starts_with(&[0x64, 0xff9b, 1]) => 128,
+        IpAddr::V6(_) => 48,
+    };
+    IpNet::new_assert(client.addr(), client.prefix_len().min(bits)).trunc()
+}
+
 #[derive(Debug, Default)]
 pub struct Ranges {
     networks: Vec<IpNet>,

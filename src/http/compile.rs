@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use super::key::escape;
 use super::options;
 use super::pattern::Pattern;
+use super::router::Placeholder;
 use super::rule::{
     Bucket, CallablePath, Concurrency, Cost, Limits, Part, Question, RefundWhen, Rule, RuleSet,
 };
@@ -17,6 +18,8 @@ use crate::limit::{Algorithm, Limit, MAX_COUNT, MAX_PERIOD, MAX_POLICIES, Spec};
 use crate::time::{MINUTE, Micros, from_seconds, to_seconds};
 
 const DEFAULT_TTL: Micros = MINUTE;
+const PARTS: &str =
+    "client, ip, network, global, input:NAME, param:NAME, header:NAME, cookie:NAME or query:NAME";
 
 /// Whether a text or a list is the name of one of the app's functions or static methods.
 pub type NamesCallable = fn(&Value) -> bool;
@@ -34,7 +37,7 @@ impl RuleSet {
             Value::List(items) if items.is_empty() => {}
             Value::Text(text) => {
                 let id = Limit::parse(text.as_bytes())?.to_string();
-                let number = compiler.add_rule(&id, rules, Vec::new())?;
+                let number = compiler.add_rule(&id, None, rules, Vec::new())?;
                 compiler.set.defaults.push(number);
             }
             _ => return Err(rules.refusal("rules as a map from patterns to limits, or one limit")),
@@ -81,10 +84,10 @@ impl Compiler {
             Value::Null => self.set.rules.push(None),
             Value::List(items) if items.iter().any(|item| matches!(item, Value::Map(_))) => {
                 for (index, rule) in items.iter().enumerate() {
-                    self.add_rule(id, rule, vec![text.into(), index.to_string()])?;
+                    self.add_rule(id, pattern.as_ref(), rule, vec![text.into(), index.to_string()])?;
                 }
             }
-            _ => drop(self.add_rule(id, rules, vec![text.into()])?),
+            _ => drop(self.add_rule(id, pattern.as_ref(), rules, vec![text.into()])?),
         }
         number_callables(&mut self.set.rules[first..]);
         for number in first..self.set.rules.len() {
@@ -97,10 +100,24 @@ impl Compiler {
         Ok(())
     }
 
-    fn add_rule(&mut self, id: &str, value: &Value, path: CallablePath) -> Result<usize> {
+    fn add_rule(
+        &mut self,
+        id: &str,
+        pattern: Option<&Pattern>,
+        value: &Value,
+        path: CallablePath,
+    ) -> Result<usize> {
         let options = if let Value::Map(options) = value { options.as_slice() } else { &[] };
-        let names_callable = self.names_callable;
-        let mut reader = RuleReader { options, path, window: None, questions: Vec::new(), names_callable };
+        let (number, names_callable) = (self.set.rules.len(), self.names_callable);
+        let mut reader = RuleReader {
+            number,
+            pattern,
+            options,
+            path,
+            window: None,
+            questions: Vec::new(),
+            names_callable,
+        };
         let rule = reader.rule(id, value)?;
 
         let cost = reader.get("cost").cloned();
@@ -108,7 +125,7 @@ impl Compiler {
             return mistake("it shares its counters with a rule of another cost; give it a name of its own");
         }
         self.set.rules.push(Some(rule));
-        Ok(self.set.rules.len() - 1)
+        Ok(number)
     }
 }
 
@@ -127,6 +144,8 @@ fn number_callables(rules: &mut [Option<Rule>]) {
 }
 
 struct RuleReader<'a> {
+    number: usize,
+    pattern: Option<&'a Pattern>,
     options: &'a [(String, Value)],
     /// The keys that lead to the value being read.
     path: CallablePath,
@@ -282,14 +301,31 @@ impl<'a> RuleReader<'a> {
                 ("client", "") => Ok(Part::Client),
                 ("ip", "") => Ok(Part::Address),
                 ("global", "") => Ok(Part::Global),
-                ("input", field) if !field.is_empty() && !field.contains(',') => {
-                    let question = self.ask(Question::Input(field.into()));
-                    Ok(Part::Input { label: format!("input:{}=", escape(field)), question })
+                ("network", "") => Ok(Part::Network),
+                ("param", name) if !name.is_empty() => self.param(name),
+                (kind, name) => {
+                    let Some(question) = Question::of_part(kind, name) else {
+                        return mistake(&format!("{} is not {PARTS}", quoted(part)));
+                    };
+                    let name = if let Question::Header(name) = &question { name } else { name };
+                    Ok(Part::Sent {
+                        label: format!("{kind}:{}=", escape(name)),
+                        question: self.ask(question),
+                    })
                 }
-                _ => mistake(&format!("{} is not client, ip, global or input:NAME", quoted(part))),
             }
         });
         parts.collect()
+    }
+
+    fn param(&self, name: &str) -> Result<Part> {
+        let Some(position) = self.pattern.and_then(|pattern| pattern.position_of(name)) else {
+            return mistake(&format!("the pattern has no segment {}", quoted(format!("{{{name}}}"))));
+        };
+        Ok(Part::Param {
+            label: format!("param:{}=", escape(name)),
+            place: Placeholder { rule: self.number, position },
+        })
     }
 
     fn cost(&mut self, value: &Value) -> Result<Cost> {

@@ -26,10 +26,10 @@ pub fn instance_prefix(name: &[u8]) -> String {
 
 /// A key's rule and client. `None` for a key that no rule made.
 pub fn split(key: &[u8]) -> Option<(&[u8], &[u8])> {
-    const PARTS: [&[u8]; 7] = [b"user:", b"key:", b"ip:", b"from:", b"global", b"input:", b"by:"];
+    const PARTS: &str = "user: key: ip: from: network: global input: param: header: cookie: query: by:";
     let at = key.iter().position(|&byte| byte == b'|')?;
     let (rule, client) = (&key[..at], &key[at + 1..]);
-    PARTS.iter().any(|part| client.starts_with(part)).then_some((rule, client))
+    PARTS.split(' ').any(|part| client.starts_with(part.as_bytes())).then_some((rule, client))
 }
 
 /// A client that the app vouches for, as it is written in a key.
@@ -40,12 +40,7 @@ impl Identity {
     pub fn user(id: &[u8]) -> Self {
         let mut text = String::with_capacity(MAX_READABLE_ID);
         text.push_str("user:");
-        if id.len() > MAX_READABLE_ID || id.contains(&b'@') {
-            text.push('#');
-            push_hash(&mut text, id);
-        } else {
-            text.extend(percent_encode(id, PUNCTUATION));
-        }
+        push_id(&mut text, id);
         Self(text)
     }
 
@@ -78,6 +73,16 @@ pub fn named_client(text: &[u8], prefix: Ipv6Prefix) -> Result<(Option<Identity>
             r#"a client is an id, an address, "user:ID", "key:API_KEY" or "ip:ADDRESS""#.into(),
         )),
         identity => Ok((identity, None)),
+    }
+}
+
+/// Readable, unless it is long or may be an e-mail address.
+pub fn push_id(key: &mut String, id: &[u8]) {
+    if id.len() > MAX_READABLE_ID || id.contains(&b'@') {
+        key.push('#');
+        push_hash(key, id);
+    } else {
+        key.extend(percent_encode(id, PUNCTUATION));
     }
 }
 

@@ -37,7 +37,8 @@ pub type Server<'a> = &'a dyn Fn(&str) -> Option<&'a [u8]>;
 impl Matcher {
     /// `None` if no rule applies or the address is exempt.
     pub fn matching(&self, head: &Head) -> Option<Request> {
-        let matches = self.rules.matching(head.method, head.path, (head.server)("SCRIPT_NAME"));
+        let script = (head.server)("SCRIPT_NAME");
+        let matches = self.rules.matching(head.method, head.path, script);
         if matches.is_empty() {
             return None;
         }
@@ -49,6 +50,7 @@ impl Matcher {
         let facts = Facts {
             address: origin.address.map(|address| self.ipv6_prefix.network(address)),
             is_proxy_warning_due: origin.is_forwarding && proxy_warning::is_due(&origin, uptime()),
+            params: self.rules.params(&matches, head.path, script),
             ..Facts::default()
         };
         let (rules, prefix) = (Rc::clone(&self.rules), self.prefix.clone());

@@ -17,6 +17,7 @@ pub mod key;
 pub mod matcher;
 mod options;
 mod pattern;
+pub mod problem;
 mod proxy_warning;
 pub mod request;
 pub mod router;

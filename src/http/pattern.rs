@@ -35,7 +35,7 @@ const METHODS: [&str; 21] = [
 pub struct Methods(u32);
 
 impl Methods {
-    const ANY: Self = Self(u32::MAX);
+    pub const ANY: Self = Self(u32::MAX);
     const GET: Self = Self(1);
     const HEAD: Self = Self(1 << 1);
     const UNKNOWN: Self = Self(1 << METHODS.len());
@@ -123,6 +123,11 @@ impl Pattern {
             text = format!("{} {text}", names.map(|(_, name)| *name).collect::<Vec<_>>().join(","));
         }
         Ok(Self { methods, segments, covers_subtree: fixed.len() < typed.len(), text })
+    }
+
+    /// Which segment is `{name}`.
+    pub fn position_of(&self, name: &str) -> Option<usize> {
+        self.text.split('/').skip(1).position(|segment| segment == format!("{{{name}}}"))
     }
 }
 

@@ -4,10 +4,12 @@ use std::rc::Rc;
 
 use ipnet::IpNet;
 
+use super::address;
+use super::body;
 use super::charge::{Charge, Kind};
 use super::compile::optional_limit;
 use super::key::{self, Identity};
-use super::router::Matches;
+use super::router::{Matches, Placeholder};
 use super::rule::{Bucket, Cost, Limits, Part, Question, Rule, RuleSet};
 use super::value::{Value, within};
 use crate::error::{Result, quoted};
@@ -33,6 +35,8 @@ pub struct Facts {
     pub is_proxy_warning_due: bool,
     pub identity: Option<Identity>,
     pub plan: Option<Vec<u8>>,
+    /// From [`RuleSet::params`].
+    pub params: Vec<(Placeholder, Vec<u8>)>,
     pub answers: Vec<(Question, Value)>,
 }
 
@@ -40,7 +44,7 @@ pub struct Facts {
 pub enum Source {
     #[default]
     Http,
-    /// An access log. Permits are left out, and so is whatever needs the body or a cost that varies.
+    /// An access log. Permits are left out, and so is whatever needs a value that it lacks.
     Log,
     /// A client named outside HTTP. Buckets by address are left out if none is given.
     Name,
@@ -65,6 +69,15 @@ impl Request {
             }
         }
         questions
+    }
+
+    /// Answers the questions about the query from its text, read with PHP's default settings.
+    pub fn read_query(&mut self, query: &[u8]) {
+        for question in self.questions() {
+            let Question::Query(name) = &question else { continue };
+            let value = body::in_query(query, name).unwrap_or(Value::Null);
+            self.facts.answers.push((question, value));
+        }
     }
 
     /// One for each limit, shadow and permit in each bucket of each rule.
@@ -155,15 +168,32 @@ impl Facts {
         match (part, &self.identity) {
             (Part::Client, Some(identity)) => key.push_str(identity.as_str()),
             (Part::Client, None) => self.push_address(key, "ip:"),
-            (Part::Address, _) if self.address.is_none() && self.source == Source::Name => return Ok(false),
+            (Part::Address | Part::Network, _) if self.address.is_none() && self.source == Source::Name => {
+                return Ok(false);
+            }
             // Not `ip:`, or signed-in users would use up the `client` bucket of anonymous neighbours.
             (Part::Address, _) => self.push_address(key, "from:"),
             (Part::Global, _) => key.push_str("global"),
-            (Part::Input { .. }, _) if self.source == Source::Log => return Ok(false),
-            (Part::Input { label, question }, identity) => {
+            (Part::Network, _) => {
+                key.push_str("network:");
+                key.push_str(&self.address.map_or("unknown".into(), |it| address::site(it).to_string()));
+            }
+            (Part::Param { label, place }, _) => {
+                let Some((_, value)) = self.params.iter().find(|(at, _)| at == place) else {
+                    return Ok(false);
+                };
                 key.push_str(label);
-                match (self.get(question).and_then(input_text), identity) {
-                    (Some(text), _) => key::push_hash(key, text.as_bytes()),
+                key::push_id(key, value);
+            }
+            (Part::Sent { question, .. }, _)
+                if self.source == Source::Log && self.get(question).is_none() =>
+            {
+                return Ok(false);
+            }
+            (Part::Sent { label, question }, identity) => {
+                key.push_str(label);
+                match (self.get(question).and_then(|value| sent_text(question, value)), identity) {
+                    (Some(text), _) => key::push_hash(key, &text),
                     (None, Some(identity)) if self.address.is_none() => key.push_str(identity.as_str()),
                     (None, _) => self.push_address(key, "ip:"),
                 }
@@ -188,12 +218,16 @@ impl Facts {
     }
 }
 
+/// Only a body's field is folded, since the others hold tokens, whose letter case matters.
+///
 /// A JSON number counts as its digits, since the app would take either for the same account or phone.
-fn input_text(value: &Value) -> Option<String> {
-    match value {
-        Value::Text(text) => Some(key::normal_input(text)).filter(|text| !text.is_empty()),
-        Value::Int(number) => Some(number.to_string()),
-        Value::Float(number) => Some(number.to_string()),
-        _ => None,
-    }
+fn sent_text(question: &Question, value: &Value) -> Option<Vec<u8>> {
+    let text = match (question, value) {
+        (_, Value::Int(number)) => number.to_string().into(),
+        (_, Value::Float(number)) => number.to_string().into(),
+        (Question::Input(_), Value::Text(text)) => key::normal_input(text).into(),
+        (Question::Input(_), _) => return None,
+        _ => value.bytes()?.trim_ascii().to_vec(),
+    };
+    Some(text).filter(|text: &Vec<u8>| !text.is_empty())
 }

@@ -26,6 +26,13 @@ pub struct Found {
     pub possible: Matches,
 }
 
+/// A `{x}`: the number that its pattern was inserted under, and which segment it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Placeholder {
+    pub rule: usize,
+    pub position: usize,
+}
+
 #[derive(Debug, Default)]
 pub struct Router {
     root: Node,
@@ -59,8 +66,7 @@ impl Router {
     /// script's name dropped. `script` is SCRIPT_NAME.
     pub fn find(&self, method: &[u8], path: &[u8], script: Option<&[u8]>) -> Found {
         let methods = Methods::covering(method);
-        let path: Cow<[u8]> = if path.contains(&b'%') { percent_decode(path).into() } else { path.into() };
-        let script = script.filter(|script| script.ends_with(b".php")).unwrap_or(INDEX);
+        let (path, script) = (decoded(path), script_or_index(script));
         let mut found = Found::default();
         let mut try_path = |path: &[u8], is_certain: bool| {
             self.root.collect(
@@ -82,6 +88,22 @@ impl Router {
         found.certain.sort_unstable();
         found.certain.dedup();
         found
+    }
+
+    /// The segment that stands at a placeholder, in the reading of the path that the app's router most likely has.
+    pub fn value_at(&self, place: Placeholder, path: &[u8], script: Option<&[u8]>) -> Option<Vec<u8>> {
+        let (path, script) = (decoded(path), script_or_index(script));
+        let value_in = |path: &[u8]| {
+            let mut values = Vec::new();
+            self.each_reading(path, script, &mut |path, is_certain| {
+                let mut matches = Matches::new();
+                self.root.collect(Methods::ANY, path, &mut matches);
+                let value = segments(path).nth(place.position).filter(|_| matches.contains(&place.rule));
+                values.extend(value.map(|value| (is_certain, value.to_vec())));
+            });
+            values.into_iter().max_by_key(|(is_certain, _)| *is_certain).map(|(_, value)| value)
+        };
+        value_in(&path).or_else(|| value_in(&without_dots(&path)?))
     }
 
     /// Patterns that pass `test` together, and that one request can match.
@@ -176,6 +198,14 @@ pub fn path_of(target: &[u8]) -> &[u8] {
         [Some([_, .., b':']), Some([]), Some(_host)] => pieces.next().unwrap_or_default(),
         _ => without_query,
     }
+}
+
+fn decoded(path: &[u8]) -> Cow<'_, [u8]> {
+    if path.contains(&b'%') { percent_decode(path).into() } else { path.into() }
+}
+
+fn script_or_index(script: Option<&[u8]>) -> &[u8] {
+    script.filter(|script| script.ends_with(b".php")).unwrap_or(INDEX)
 }
 
 fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::router::{Found, Matches, Router};
+use super::router::{Found, Matches, Placeholder, Router};
 use crate::dsn::OnFailure;
 use crate::limit::Limit;
 use crate::time::Micros;
@@ -39,6 +39,20 @@ impl RuleSet {
         matches
     }
 
+    /// What the path has at each placeholder that those rules count by.
+    pub fn params(
+        &self,
+        matches: &[usize],
+        path: &[u8],
+        script: Option<&[u8]>,
+    ) -> Vec<(Placeholder, Vec<u8>)> {
+        let values = self.get(matches).flat_map(Rule::parts).filter_map(|part| match *part {
+            Part::Param { place, .. } => Some((place, self.router.value_at(place, path, script)?)),
+            _ => None,
+        });
+        values.collect()
+    }
+
     pub fn all(&self) -> Matches {
         (0..self.rules.len()).collect()
     }
@@ -58,7 +72,7 @@ pub struct Rule {
     pub refund_when: Option<Rc<RefundWhen>>,
     pub on_failure: Option<OnFailure>,
     pub max_wait: Option<Micros>,
-    /// What must be found out from the body or from callables.
+    /// What must be found out from the request or from callables.
     pub questions: Vec<Question>,
 }
 
@@ -73,7 +87,11 @@ impl Rule {
     }
 
     pub fn is_by_client(&self) -> bool {
-        self.buckets.iter().flat_map(|bucket| &bucket.parts).any(|part| matches!(part, Part::Client))
+        self.parts().any(|part| matches!(part, Part::Client))
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.buckets.iter().flat_map(|bucket| &bucket.parts)
     }
 
     pub fn is_by_plan(&self) -> bool {
@@ -101,10 +119,13 @@ impl Rule {
         let questions = self.questions.iter().map(|question| match (question, &self.cost) {
             (_, Cost::Asked(cost)) if question == cost => "cost",
             (Question::Input(_), _) => "input",
+            (Question::Header(_) | Question::Cookie(_), _) => "header",
+            (Question::Query(_), _) => "query",
             _ => "callable",
         });
         let options = [
             self.is_by_client().then_some("client"),
+            self.parts().any(|part| matches!(part, Part::Param { .. })).then_some("param"),
             matches!(self.refund_when.as_deref(), Some(RefundWhen::Callable(_))).then_some("refund"),
             self.concurrency.map(|_| "concurrency"),
         ];
@@ -133,9 +154,21 @@ pub struct Bucket {
 pub enum Part {
     Client,
     Address,
+    Network,
     Global,
-    Input { label: String, question: Question },
-    Asked { label: String, question: Question },
+    Param {
+        label: String,
+        place: Placeholder,
+    },
+    /// A value that the client sends: a body's field, a header, a cookie or a query's field.
+    Sent {
+        label: String,
+        question: Question,
+    },
+    Asked {
+        label: String,
+        question: Question,
+    },
 }
 
 #[derive(Clone)]
@@ -175,6 +208,26 @@ pub enum RefundWhen {
 pub enum Question {
     /// The body's field of that name.
     Input(String),
+    /// The name is in lower case.
+    Header(String),
+    Cookie(String),
+    Query(String),
     BodySize,
     Callable(CallablePath),
+}
+
+impl Question {
+    /// For the parts `input:NAME`, `header:NAME`, `cookie:NAME` and `query:NAME`.
+    pub fn of_part(kind: &str, name: &str) -> Option<Self> {
+        let is_token =
+            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*-.^_`|~".contains(&byte));
+        match kind {
+            _ if name.is_empty() || name.contains(',') => None,
+            "input" => Some(Self::Input(name.into())),
+            "header" if is_token => Some(Self::Header(name.to_ascii_lowercase())),
+            "cookie" if is_token => Some(Self::Cookie(name.into())),
+            "query" if !name.contains('[') => Some(Self::Query(name.into())),
+            _ => None,
+        }
+    }
 }

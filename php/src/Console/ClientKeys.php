@@ -66,8 +66,12 @@ final class ClientKeys
     /** @return list<string> what the targets leave out, lest the client be taken for wholly free or blocked */
     public function omissions(): array
     {
-        $reasons = ['callable' => 'what a callable decides', 'concurrency' => 'permits']
-            + ($this->input === [] ? ['input' => 'buckets by a body field; name one with --input FIELD=VALUE'] : []);
+        $reasons = ['callable' => 'what a callable decides', 'concurrency' => 'permits', 'param' => 'param: buckets']
+            + ($this->input !== [] ? [] : [
+                'input' => 'buckets by a body field; name one with --input FIELD=VALUE',
+                'header' => 'buckets by a header or a cookie; name one with --input header:NAME=VALUE',
+                'query' => 'buckets by the query; name one with --input query:NAME=VALUE',
+            ]);
         $omissions = [];
         foreach ($this->outline as ['rule' => $rule, 'dependsOn' => $needs]) {
             foreach (\array_intersect_key($reasons, \array_flip($needs)) as $reason) {

@@ -142,6 +142,9 @@ final class RateLimitMiddleware implements MiddlewareInterface
             $answer = match ($kind) {
                 'size' => ($body ??= new Body($request, new Responses($this->responseFactory)))->size(),
                 'input' => ($body ??= new Body($request, new Responses($this->responseFactory)))->field($path[0]),
+                'header' => $request->getHeaderLine($path[0]),
+                'cookie' => Variables::cookie($request, $path),
+                'query' => Variables::query($request, $path),
                 'callable' => $this->call($path, $request),
             };
             $answers[] = $answer instanceof \Stringable ? (string) $answer : $answer;

@@ -54,6 +54,17 @@ impl Field {
     }
 }
 
+/// What `$_GET` has for that name, under PHP's default settings.
+pub fn in_query(query: &[u8], name: &str) -> Option<Value> {
+    let settings = FormSettings { max_pairs: 1000, max_depth: 64, separators: b"&" };
+    form::find(query, &[variable_name(name)], &settings).ok()?.pop()
+}
+
+/// The key that PHP gives a field or a cookie of that name.
+pub fn variable_name(name: &str) -> String {
+    name.replace(['.', ' '], "_")
+}
+
 /// The number that PHP takes an array's key for: `7` is one, and `07` is not.
 fn index(key: &[u8]) -> Option<i64> {
     let number: i64 = str::from_utf8(key).ok()?.parse().ok()?;

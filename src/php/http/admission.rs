@@ -4,13 +4,16 @@ use std::cell::{RefCell, RefMut};
 use std::mem;
 use std::rc::Rc;
 
+use ext_php_rs::ffi::IS_STRING;
 use ext_php_rs::types::Zval;
 
 use super::{arrays, optional_text, required};
-use crate::decision::Decision;
+use crate::decision::{Decision, Style};
 use crate::http::admission::Admission;
+use crate::http::body::variable_name;
 use crate::http::charge::{Charge, Kind};
 use crate::http::key::Identity;
+use crate::http::problem::Problem;
 use crate::http::request::{Request, Source};
 use crate::http::rule::{Question, RefundWhen, Rule};
 use crate::limiter::Limiter;
@@ -82,6 +85,12 @@ pub fn register() -> Registered {
         Method::new("refusalStatus", handler!(refusal_status))
             .takes("denial", decision::OBJECT)
             .returns(Type::INT),
+        Method::new("problem", handler!(problem))
+            .of_class()
+            .takes("status", Type::INT)
+            .takes("cause", decision::OBJECT.or(IS_STRING))
+            .takes("headers", Type::STRING)
+            .returns(Type::STRING),
         Method::new("refundCallables", handler!(refund_callables)).returns(Type::ARRAY),
         with_limiter("finish", handler!(finish))
             .takes("decision", decision::OBJECT.or_null())
@@ -91,6 +100,7 @@ pub fn register() -> Registered {
         with_limiter("replay", handler!(replay))
             .takes("plan", Type::STRING.or_null())
             .takes("status", Type::INT)
+            .takes("query", Type::STRING.or_null())
             .returns(Type::ARRAY.or_null()),
         Method::new("decidingKey", handler!(deciding_key))
             .of_class()
@@ -139,6 +149,9 @@ fn questions(given: Arguments) -> Answer {
         let (kind, path) = match question {
             Question::BodySize => ("size", Vec::new()),
             Question::Input(name) => ("input", vec![name]),
+            Question::Header(name) => ("header", vec![name]),
+            Question::Cookie(name) => ("cookie", vec![variable_name(&name), name]),
+            Question::Query(name) => ("query", vec![variable_name(&name), name]),
             Question::Callable(path) => ("callable", path),
         };
         zend::list([zend::string(kind), texts(&path)])
@@ -179,6 +192,15 @@ fn refusal_status(given: Arguments) -> Answer {
     Ok(zend::integer(this(given)?.admission.refusal_status(decision(given)?)))
 }
 
+fn problem(given: Arguments) -> Answer {
+    let status = given.integer(0)?;
+    let problem = match zend::payload_of::<DecisionObject>(required(given, 1)) {
+        Some(denial) => Problem::of_denial(status, &denial.decision, Style::parse(given.text(2)?)?),
+        None => Problem::new(status, String::from_utf8_lossy(given.text(1)?)),
+    };
+    Ok(zend::string(problem.json()))
+}
+
 fn refund_callables(given: Arguments) -> Answer {
     Ok(zend::list(this(given)?.admission.refund_callables().into_iter().map(|path| texts(path))))
 }
@@ -201,6 +223,9 @@ fn replay(given: Arguments) -> Answer {
         this(given)?.request.take().ok_or_else(|| Fault::error("There is no request to replay"))?;
     request.facts.source = Source::Log;
     request.facts.plan = optional_text(given, 1)?.map(Vec::from);
+    if let Some(query) = optional_text(given, 3)? {
+        request.read_query(query);
+    }
     let mut admission = Admission::new(request.charges()?);
     let decision = admission.admit(limiter, |_| Ok(()))?;
     admission.finish(limiter, decision.as_ref(), Some(given.integer(2)?), &[])?;

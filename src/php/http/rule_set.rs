@@ -118,7 +118,8 @@ fn outline(given: Arguments) -> Answer {
 
 fn limits(given: Arguments) -> Answer {
     let rules = Rc::clone(&given.this::<RuleSetObject>()?.0);
-    let matches = match optional_text(given, 1)?.map(path_of) {
+    let path = optional_text(given, 1)?.map(path_of);
+    let matches = match path {
         Some(path) => rules.matching(given.text(0)?, path, None),
         None => rules.all(),
     };
@@ -133,9 +134,13 @@ fn limits(given: Arguments) -> Answer {
             .ok_or_else(|| Error::Value(format!("{} is not an address", quoted(text))))?;
         facts.address = Some(ipv6_prefix.network(address));
     }
+    facts.params = path.map(|path| rules.params(&matches, path, None)).unwrap_or_default();
     facts.plan = optional_text(given, 3)?.map(Vec::from);
     if let Value::Map(fields) = arrays::to_value(required(given, 5))? {
-        facts.answers.extend(fields.into_iter().map(|(name, value)| (Question::Input(name), value)));
+        for (name, value) in fields {
+            let part = name.split_once(':').and_then(|(kind, name)| Question::of_part(kind, name));
+            facts.answers.push((part.unwrap_or(Question::Input(name)), value));
+        }
     }
     let prefix = key::instance_prefix(given.text(6)?);
     let charges = Request { rules, matches, prefix, max_wait: 0, facts }.charges()?;

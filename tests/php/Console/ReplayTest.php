@@ -40,6 +40,18 @@ final class ReplayTest extends TestCase
         self::assertSame(1, $denied(['/*' => $queue, '/shop/a' => $queue + ['maxWait' => 0]]));
     }
 
+    public function testJudgesThePartsThatALogShows(): void
+    {
+        $log = self::line(0, '192.0.2.1', 'GET /a/1?token=x') . self::line(0, '192.0.2.2', 'GET /a/1?token=%78')
+            . self::line(0, '192.0.2.3', 'GET /a/2?token=x') . self::line(0, '192.0.2.4', 'GET /a/3?token=y');
+        $replay = fn ($by) => self::replay($log, ['/a/{id}' => ['limit' => '1/minute', 'by' => $by]]);
+
+        $reports = array_map($replay, ['param:id', 'query:token', 'network', 'cookie:session']);
+
+        self::assertSame([1, 2, 3, 0], array_column($reports, 'denied'));
+        self::assertSame(['header'], $reports[3]['rules'][0]['unknown']);
+    }
+
     public function testMergesFilesAndReadsEveryFormOfInput(): void
     {
         $lines = array_map(fn ($at) => self::line($at, '10.0.0.' . $at % 7, "GET /$at"), range(0, 2999));

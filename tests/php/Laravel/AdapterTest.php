@@ -41,6 +41,15 @@ final class AdapterTest extends LaravelTestCase
         self::assertSame(60, json_decode($denied->getContent())->retry_after);
     }
 
+    public function testCountsByTheQueryAndHeaders(): void
+    {
+        $this->limitEverything(['/page' => ['limit' => '1/minute', 'by' => 'query:q+header:X-Team']]);
+        Route::get('/page', fn () => 'ok');
+        $status = fn ($query, $team) => $this->send("/page?q=$query", ['HTTP_X_TEAM' => $team])->getStatusCode();
+
+        self::assertSame([200, 200, 200, 429], [$status(1, 'a'), $status(2, 'a'), $status(1, 'b'), $status(1, 'a')]);
+    }
+
     public function testStreamedAndFileResponsesStayWhole(): void
     {
         $this->limitEverything('5/minute');

@@ -49,19 +49,20 @@ final class Judge
         $hasEscapes = \str_contains($requests, '\\');
 
         foreach ($lines as $place => $line) {
-            [$address, $method, $status, $forwarded, $path] = \explode("\t", $line);
+            [$address, $method, $status, $forwarded, $target] = \explode("\t", $line);
             if ($hasEscapes && \str_contains($line, '\\')) {
-                [$path, $forwarded] = [self::unescape($path), self::unescape($forwarded)];
+                [$target, $forwarded] = [self::unescape($target), self::unescape($forwarded)];
             }
             $forwarded = $forwarded === '-' ? '' : $forwarded;
+            $halves = \explode('?', $target, 2);
             $server = ['REMOTE_ADDR' => $address, 'SCRIPT_NAME' => $this->script];
-            $admission = $this->matcher->match($method, $path, $server, $forwarded);
+            $admission = $this->matcher->match($method, $halves[0], $server, $forwarded);
             if ($admission === null) {
                 continue;
             }
             $this->fromUntrustedProxy += (int) $admission->isProxyWarningDue();
             $this->now = $from + $step * (float) $place;
-            $deniedByKey = $admission->replay($this->limiter, $this->plan, (int) $status)
+            $deniedByKey = $admission->replay($this->limiter, $this->plan, (int) $status, $halves[1] ?? null)
                 ?? throw new \ValueError('The counters do not fit in memory. Run it again with a larger --size.');
             $this->tally->count($deniedByKey, (int) $this->now);
         }

@@ -10,7 +10,7 @@ use RateLimiter\Console\Replay\Format\LogFormat;
 /**
  * Turns the lines of logs into requests, and counts them.
  *
- * A request becomes one line of address, method, status, forwarded header and path, with tabs between: as text,
+ * A request becomes one line of address, method, status, forwarded header and target, with tabs between: as text,
  * a hundred thousand of them fit in a few megabytes.
  *
  * @internal

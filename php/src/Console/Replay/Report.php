@@ -25,6 +25,7 @@ final class Report
         'client' => 'users and API keys, so each client is an address',
         'plan' => 'plans, so everyone has the default one (see --plan)',
         'input' => 'body fields, so its input: buckets are not judged',
+        'header' => 'headers and cookies, so those buckets are not judged',
         'cost' => 'costs, so it is not judged',
         'callable' => 'what a closure answers, so those buckets are not judged',
         'refund' => 'what refundWhen\'s closure answers, so nothing is refunded',

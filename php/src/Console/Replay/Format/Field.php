@@ -38,13 +38,13 @@ final class Field
     /** A request line. One with no method and path matches too, and leaves those groups empty. */
     public static function request(bool $isClosed = true): string
     {
-        return '(?:' . self::METHOD . ' ++' . self::target($isClosed, '?# ') . '|' . self::text($isClosed) . ')';
+        return '(?:' . self::METHOD . ' ++' . self::target($isClosed, '# ') . '|' . self::text($isClosed) . ')';
     }
 
     /** A request's target on its own. The group `target` is empty unless it has a path. */
     public static function uri(bool $isClosed = true): string
     {
-        return '(?:(?<target>' . self::target($isClosed, '?#') . ')|' . self::text($isClosed) . ')';
+        return '(?:(?<target>' . self::target($isClosed, '#') . ')|' . self::text($isClosed) . ')';
     }
 
     public static function withoutGroups(string $pattern): string

@@ -35,8 +35,9 @@ final class Outage extends Suite
     /** @return array{hit: float, payment: float, slowest: int} nanoseconds */
     private static function outage(): array
     {
+        ini_set('error_log', '/dev/null');
         $server = new RedisServer();
-        $limiter = new \RateLimiter($server->dsn());
+        $limiter = new \RateLimiter($server->dsn(['size' => '64M']));
         $keys = Workload::keys(self::KEYS);
         $server->kill();
         $start = hrtime(true);

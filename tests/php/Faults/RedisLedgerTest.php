@@ -8,7 +8,6 @@ use PHPUnit\Framework\Attributes\TestWith;
 use RateLimiter\Tests\Support\FaultyProxy;
 use RateLimiter\Tests\Support\RedisServer;
 use RateLimiter\Tests\Support\Script;
-use RateLimiter\Tests\Support\TempDir;
 use RateLimiter\Tests\Support\Wait;
 
 /** Redis ends up with just what was admitted, whatever was frozen, lost or killed on the way. */
@@ -47,8 +46,8 @@ final class RedisLedgerTest extends RedisFaultCase
 
         foreach ([990, 980] as $remaining) {
             array_map(fn () => $limiter->consume('key', $limit), [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]);
-            $isPaid = fn () => $limiter->peek('key', $limit) && $otherHost->peek('key', $limit)->remaining <= $remaining;
-            Wait::until($isPaid, 'a payment');
+            $isPaid = fn () => $otherHost->peek('key', $limit)->remaining <= $remaining;
+            Wait::until(fn () => $limiter->peek('key', $limit) && $isPaid(), 'a payment');
         }
         $proxy->set('none');
         self::assertRecovers($limiter, 'other');
@@ -62,7 +61,7 @@ final class RedisLedgerTest extends RedisFaultCase
     public function testWorkersThatAreKilledWhilePayingLoseAndDoubleNothing(): void
     {
         $server = new RedisServer();
-        $limiter = new \RateLimiter($dsn = $server->dsn(self::PATIENT));
+        $limiter = new \RateLimiter($dsn = $server->dsn(['size' => '64M'] + self::PATIENT));
         [$keys, $limit] = [range(1, 3000), '10/month; 10/day'];
         $server->kill();
         $limiter->consumeEach($keys, $limit, 3);
@@ -77,7 +76,7 @@ final class RedisLedgerTest extends RedisFaultCase
         }
 
         self::assertGreaterThan(1, $kills);
-        $otherHost = new \RateLimiter($server->dsn(['shm_dir' => TempDir::create()] + self::PATIENT));
+        $otherHost = new \RateLimiter($server->dsn(['size' => '64M'] + self::PATIENT));
         foreach ([[$otherHost, '10/month'], [$otherHost, '10/day'], [$limiter, $limit]] as [$host, $policy]) {
             self::assertSame([7], array_unique(array_column($host->consumeEach($keys, $policy, 0), 'remaining')));
         }

@@ -8,7 +8,6 @@ use PHPUnit\Framework\Attributes\TestWith;
 use RateLimiter\StoreException;
 use RateLimiter\Tests\Support\RedisServer;
 use RateLimiter\Tests\Support\Script;
-use RateLimiter\Tests\Support\TempDir;
 use RateLimiter\Tests\Support\Wait;
 
 final class RedisOnFailureTest extends RedisFaultCase
@@ -74,8 +73,9 @@ final class RedisOnFailureTest extends RedisFaultCase
 
         $this->server->start();
         self::assertRecovers($limiter = new \RateLimiter($dsn), 'other');
-        $otherHost = $this->limiter(['shm_dir' => TempDir::create()]);
-        Wait::until(fn () => $limiter->peek('other', '1/hour') && !$otherHost->peek('key', '50/hour')->allowed, 'paid', 3);
+        $otherHost = $this->limiter();
+        $isPaid = fn () => !$otherHost->peek('key', '50/hour')->allowed;
+        Wait::until(fn () => $limiter->peek('other', '1/hour') && $isPaid(), 'the payment', 3);
         self::assertAdmitted(950, $otherHost->peek('key', '1000/hour'));
     }
 

@@ -115,7 +115,8 @@ pub fn translate(url: &mut RedisUrl, options: &mut Options) -> Result<()> {
                 url.addresses.push(path.map_or_else(|| address(host.as_bytes(), REDIS_PORT), socket)?);
             }
             (_, None, b"") => {}
-            ("auth", None | Some("" | "0" | "1"), value) => login.push(value),
+            ("auth", Some("0" | "user"), value) => login.insert(0, value),
+            ("auth", None | Some("" | "1" | "pass"), value) => login.push(value),
             (name, Some(index), _) if CONTEXTS.contains(&name) => {
                 context.push((index.rsplit('[').next().unwrap_or_default(), setting));
             }

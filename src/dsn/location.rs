@@ -65,7 +65,11 @@ enum Form {
 impl<'a> Dsn<'a> {
     pub fn parse(dsn: &'a [u8]) -> Result<Self> {
         const EXAMPLES: &str = "such as redis://127.0.0.1 or shm://myapp";
-        let dsn = dsn.trim_ascii();
+        let dsn = match dsn.strip_prefix("\u{feff}".as_bytes()).unwrap_or(dsn).trim_ascii() {
+            // Docker's env files keep the quotes that other readers of them drop.
+            [b'"', inner @ .., b'"'] | [b'\'', inner @ .., b'\''] => inner,
+            dsn => dsn,
+        };
         if dsn.is_empty() {
             return invalid(format!("The DSN is empty (is its variable set?); give one {EXAMPLES}"));
         }

@@ -46,6 +46,7 @@ fn defaults() {
 fn spellings_of_one_store_have_one_identity() {
     for (identity, spellings) in [
         ("redis://host:6379/0", &[" REDIS://Host/\r\n", "valkey://u:p@host:6379/0/", "redis://host:?"][..]),
+        ("redis://host:6379/1", &["\"redis://host/1\"", "\u{feff}'redis://host/1'\n"]),
         ("rediss://[::1]:6379/2", &["rediss://[0:0::1]/2", "valkeys://[::1]:6379/1?db=2"]),
         ("unix:///run/a@b.sock?db=2", &["unix://:p@//run/a@b.sock?db=2"]),
         ("redis+sentinel://a:26379,b:1/Main/0", &["redis+sentinel://b:1, a/Main/"]),
@@ -72,6 +73,7 @@ fn the_dsn_of_another_client_means_what_it_does_there() {
         ("redis:?host[/run/r.sock:]&auth=p@s+s", "unix://:p@s s@/run/r.sock"),
         ("redis:me:pw@?host[h]&dbindex=3", "redis://me:pw@h/3"),
         ("redis://old@h?auth=pw", "redis://default:pw@h"),
+        ("tcp://h?auth[pass]=pw&auth[user]=me&weight=1", "redis://me:pw@h"),
         ("redis://h?auth[0]=me&auth[1]=pw", "redis://me:pw@h"),
         ("redis:?host[b]&host[a][weight]=2", "redis://a"),
         ("redis:?host%5Ba%3A1%5D=&host[b]&redis_cluster=1", "redis+cluster://a:1,b"),

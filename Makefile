@@ -5,9 +5,12 @@ export PHP_CONFIG
 export PHP := $(shell $(PHP_CONFIG) --php-binary)
 endif
 
+# Redis 6.0 comes from Debian, and these from conda-forge.
 OTHER_SERVERS := redis-server=6.2 redis-server=8.8 valkey-server=9.1
+# tests/php/Support/Imitations.php starts these.
+IMITATIONS := restricted slots serverless proxy
 
-.PHONY: build install uninstall package demo format lint test test-rust test-php test-all test-servers test-newest-php test-slow bench
+.PHONY: build install uninstall package demo format lint test test-rust test-php test-all test-servers test-imitations test-newest-php test-slow bench
 .NOTPARALLEL:
 
 build: packages-build
@@ -45,18 +48,24 @@ test-rust: packages-test
 test-php: packages-test build
 	scripts/phpunit
 
-test-all: test test-servers test-newest-php test-slow
+test-all: test test-servers test-imitations test-newest-php test-slow
 
 test-slow: packages-test build
 	scripts/phpunit --group slow
 
 test-servers: packages-test build
-	set -e; for server in $(OTHER_SERVERS); do \
-		folder=$$(scripts/conda-program $$server); \
-		export REDIS_SERVER=$$folder/$${server%=*}; \
+	set -e; programs=$$(scripts/debian-redis bullseye); \
+	for server in $(OTHER_SERVERS); do programs="$$programs $$(scripts/conda-program $$server)/$${server%=*}"; done; \
+	for REDIS_SERVER in $$programs; do \
+		export REDIS_SERVER; \
 		$$REDIS_SERVER --version; \
 		cargo test --locked --no-default-features; \
 		scripts/phpunit tests/php/Extension tests/php/Faults; \
+	done
+
+test-imitations: packages-test build
+	set -e; for imitation in $(IMITATIONS); do \
+		IMITATION=$$imitation scripts/phpunit --filter '/with data set .*redis/'; \
 	done
 
 test-newest-php: packages-test

@@ -22,8 +22,10 @@ mod resolver;
 mod retry;
 mod routes;
 mod socket;
+mod survey;
 mod tls;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use smallvec::smallvec;
@@ -38,26 +40,61 @@ use crate::dsn::{Servers, Topology};
 use crate::error::{Error, Result};
 use crate::log;
 use crate::store::host::{Event, ServerReport};
-use crate::time::uptime;
+use crate::time::{MINUTE, Micros, uptime};
+
+/// An endpoint may be resharded, or become a proxy, while a worker lives.
+const SURVEY_LIFETIME: Micros = MINUTE;
 
 /// Connections belong to the process, so equal clients share them.
 pub struct Client {
     servers: Arc<Servers>,
+    keeps_keys_apart: Cell<bool>,
+    /// When that is to be found out again.
+    survey_due: Cell<Micros>,
 }
 
 impl Client {
     /// Does no I/O.
     pub fn new(servers: Servers) -> Self {
-        Self { servers: Arc::new(servers) }
+        let is_known = servers.topology != Topology::Single;
+        Self {
+            keeps_keys_apart: Cell::new(servers.topology == Topology::Cluster),
+            survey_due: Cell::new(if is_known { Micros::MAX } else { Micros::MIN }),
+            servers: Arc::new(servers),
+        }
     }
 
     pub fn is_cluster(&self) -> bool {
         self.servers.topology == Topology::Cluster
     }
 
-    /// 0 outside a Cluster.
+    /// Whether a script may have only keys with one hash tag, as far as [`Self::survey`] has shown.
+    pub fn keeps_keys_apart(&self) -> bool {
+        self.keeps_keys_apart.get()
+    }
+
+    /// Must come before a script with several keys. It is seldom more than a look at the time.
+    #[inline]
+    pub fn survey(&self, host: &Host, deadline: &mut Deadline, prefix: &[u8]) -> Result<()> {
+        let now = uptime();
+        if now >= self.survey_due.get() {
+            self.keeps_keys_apart
+                .set(survey::keeps_keys_apart(prefix, |calls| self.run(host, deadline, calls))?);
+            self.survey_due.set(now + SURVEY_LIFETIME);
+        }
+        Ok(())
+    }
+
+    /// An answer made no sense, as [`call::CROSS_SLOT`] does to any script but the survey's.
+    pub fn doubt_survey(&self) {
+        if self.servers.topology == Topology::Single {
+            self.survey_due.set(Micros::MIN);
+        }
+    }
+
+    /// 0 where all keys are together.
     pub fn slot(&self, key: &[u8]) -> u16 {
-        if self.is_cluster() { routes::slot_of(key) } else { 0 }
+        if self.keeps_keys_apart() { routes::slot_of(key) } else { 0 }
     }
 
     /// The answers to `calls`, in order, from one round trip to each node. Calls on one slot run in order.

@@ -60,9 +60,7 @@ impl Store for RedisStore {
         }
         let outcome = match self.leases.covering(session, op, hits) {
             Some(leasing) => leasing.consume(session, &fallback),
-            None if hits.len() > 1 && self.client.is_cluster() => {
-                slots::consume(session, &fallback, op, hits)
-            }
+            None if session.are_apart(hits) => slots::consume(session, &fallback, op, hits),
             None => fallback.apply(session, op, hits),
         };
         if !op.is_question() {

@@ -31,25 +31,54 @@ pub struct Session<'a> {
     /// By the steady clock, before anything was sent.
     pub started: Micros,
     pub deadline: Deadline,
+    /// Why it is not known whether a script may have several keys.
+    unsurveyed: Option<Error>,
 }
 
 impl<'a> Session<'a> {
     pub fn new(client: &'a Client, prefix: &'a [u8], context: &'a Context) -> Result<Self> {
-        Ok(Self { client, prefix, context, started: context.clock.steady()?, deadline: Deadline::default() })
+        Ok(Self {
+            client,
+            prefix,
+            context,
+            started: context.clock.steady()?,
+            deadline: Deadline::default(),
+            unsurveyed: None,
+        })
     }
 
-    /// Zero unless the servers are a Cluster.
-    pub fn slot(&self, key: &[u8]) -> u16 {
-        if !self.client.is_cluster() {
+    /// Whether the hits may have to go in several scripts.
+    pub fn are_apart(&mut self, hits: &[Hit]) -> bool {
+        hits.len() > 1 && {
+            self.survey(hits);
+            self.client.keeps_keys_apart()
+        }
+    }
+
+    /// Must come before hits are grouped. If it fails, the rest of the session's calls have its error.
+    #[inline]
+    pub fn survey(&mut self, hits: &[Hit]) {
+        if counters(hits).nth(1).is_some() && self.unsurveyed.is_none() {
+            self.unsurveyed = self.client.survey(&self.host(), &mut self.deadline, self.prefix).err();
+        }
+    }
+
+    /// The same for keys that may share a script. A proxy may part even keys that have one slot.
+    pub fn group(&self, key: &[u8]) -> u64 {
+        if !self.client.keeps_keys_apart() {
             return 0;
+        }
+        if !self.client.is_cluster() {
+            return self.context.memory.hash(key) as u64;
         }
         let mut name = Arguments::default();
         push_name(&mut name, self.prefix, key, "");
-        self.client.slot(name.list()[0])
+        self.client.slot(name.list()[0]).into()
     }
 
     /// Sends the requests together. Each has its own answer, in order.
     pub fn send(&mut self, requests: &[Request]) -> Answers<Reply> {
+        requests.iter().for_each(|(_, hits)| self.survey(hits));
         self.on_time(requests, |session, requests, timing| {
             let timing_of =
                 |command: Command| if command.has_deadline() { timing } else { timing.without_deadline() };
@@ -76,19 +105,20 @@ impl<'a> Session<'a> {
 
     /// Charges each hit on its own. They have one limit and cost, so many share a script.
     pub fn consume_each(&mut self, hits: &[Hit]) -> Answers<Outcome> {
+        self.survey(hits);
         self.on_time(hits, |session, hits, timing| {
             let (mut names, mut policies, first) = (Arguments::default(), Arguments::default(), &hits[..1]);
             policies.push_policies(Command::Plain(Op::CONSUME), &hits[0], timing);
-            let mut order: Vec<(u16, usize)> =
-                hits.iter().map(|hit| session.slot(hit.key)).zip(0..).collect();
+            let mut order: Vec<(u64, usize)> =
+                hits.iter().map(|hit| session.group(hit.key)).zip(0..).collect();
             order.sort_unstable();
             order.iter().for_each(|&(_, place)| session.push_names(&mut names, &hits[place]));
 
             let (names, policies) = (names.list(), policies.list());
             let (driver, mut rest) = (Command::Plain(Op::CONSUME).driver(first), &names[..]);
             let driver = if ptr::eq(driver, &script::CONSUME) { &script::CONSUME_EACH } else { driver };
-            let slots = order.chunk_by(|a, b| a.0 == b.0);
-            let batches = slots.flat_map(|slot| slot.chunks(COUNTERS_PER_SCRIPT / policies.len()));
+            let groups = order.chunk_by(|a, b| a.0 == b.0);
+            let batches = groups.flat_map(|group| group.chunks(COUNTERS_PER_SCRIPT / policies.len()));
             let calls = batches.clone().map(|batch| {
                 let names = rest.split_off(..batch.len() * policies.len()).expect("each hit has names");
                 session.call(driver, first, names, &policies)
@@ -140,12 +170,10 @@ impl<'a> Session<'a> {
     }
 
     pub fn run(&mut self, calls: &[Call]) -> Answers<Vec<u8>> {
-        let segment = self.context.memory.segment();
-        self.client.run(
-            &Host { breakers: segment.breakers(), stats: segment.stats() },
-            &mut self.deadline,
-            calls,
-        )
+        match &self.unsurveyed {
+            None => self.client.run(&self.host(), &mut self.deadline, calls),
+            Some(error) => smallvec![Err(error.clone()); calls.len()],
+        }
     }
 
     /// Changes whenever this host resets, blocks or adjusts the key. A cached denial or a lease from
@@ -197,6 +225,11 @@ impl<'a> Session<'a> {
         if ran > timing.deadline { Err(RedisOutage::Late.into()) } else { Ok(answer) }
     }
 
+    fn host(&self) -> Host<'a> {
+        let segment = self.context.memory.segment();
+        Host { breakers: segment.breakers(), stats: segment.stats(), clock_skew: segment.clock_skew() }
+    }
+
     fn push_names(&self, names: &mut Arguments, hit: &Hit) {
         for policy in hit.limit.policies() {
             push_name(names, self.prefix, hit.key, &policy.counter);
@@ -223,7 +256,8 @@ impl<'a> Session<'a> {
     ) -> Result<Vec<u8>> {
         let mut name = Arguments::default();
         push_name(&mut name, self.prefix, key, counter);
-        self.run(&[Call { script, slot: self.slot(key), keys: &name.list(), arguments: &arguments.list() }])
+        let keys = &name.list();
+        self.run(&[Call { script, slot: self.client.slot(keys[0]), keys, arguments: &arguments.list() }])
             .swap_remove(0)
     }
 
@@ -231,6 +265,7 @@ impl<'a> Session<'a> {
     fn understood<T>(&self, reply: Option<T>) -> Result<T> {
         reply.ok_or_else(|| {
             self.context.memory.segment().stats().count(Event::Error, 1);
+            self.client.doubt_survey();
             RedisOutage::Nonsense.into()
         })
     }

@@ -1,4 +1,4 @@
-//! Calls on keys that a Cluster keeps apart. Each slot decides for itself, and if one denies, the
+//! Calls on keys that a Cluster or a proxy keeps apart. Each slot decides for itself, and if one denies, the
 //! others give back what they took.
 
 use smallvec::SmallVec;
@@ -11,7 +11,7 @@ use crate::error::Result;
 
 /// The hits of one slot, and where each stands in the call.
 struct Group<'a> {
-    slot: u16,
+    id: u64,
     hits: SmallVec<[Hit<'a>; 2]>,
     places: SmallVec<[usize; 2]>,
 }
@@ -57,6 +57,7 @@ pub fn consume(session: &mut Session, fallback: &Fallback, op: Op, hits: &[Hit])
 
 /// Corrects charges that Redis took.
 pub fn settle(session: &mut Session, fallback: &Fallback, corrections: &[Hit]) -> Result<()> {
+    session.survey(corrections);
     let (refunds, excesses): (Vec<Hit>, Vec<Hit>) = corrections.iter().partition(|hit| hit.cost < 0);
     let (refunds, excesses) = (groups(session, &refunds), groups(session, &excesses));
     let refunds = refunds.iter().map(|group| (Command::Refund, &group.hits[..]));
@@ -71,9 +72,9 @@ pub fn settle(session: &mut Session, fallback: &Fallback, corrections: &[Hit]) -
 fn groups<'a>(session: &Session, hits: &[Hit<'a>]) -> SmallVec<[Group<'a>; 1]> {
     let mut groups: SmallVec<[Group; 1]> = SmallVec::new();
     for (place, hit) in hits.iter().enumerate() {
-        let slot = session.slot(hit.key);
-        let index = groups.iter().position(|group| group.slot == slot).unwrap_or_else(|| {
-            groups.push(Group { slot, hits: SmallVec::new(), places: SmallVec::new() });
+        let id = session.group(hit.key);
+        let index = groups.iter().position(|group| group.id == id).unwrap_or_else(|| {
+            groups.push(Group { id, hits: SmallVec::new(), places: SmallVec::new() });
             groups.len() - 1
         });
         groups[index].hits.push(*hit);

@@ -5,9 +5,12 @@ declare(strict_types=1);
 namespace RateLimiter\Tests\Console;
 
 use PHPUnit\Framework\Attributes\DataProviderExternal;
+use PHPUnit\Framework\Attributes\TestWith;
 use PHPUnit\Framework\TestCase;
 use RateLimiter\Internal\Probe;
+use RateLimiter\Tests\Support\FaultyProxy;
 use RateLimiter\Tests\Support\HttpClient;
+use RateLimiter\Tests\Support\Imitations;
 use RateLimiter\Tests\Support\Nginx;
 use RateLimiter\Tests\Support\RedisCluster;
 use RateLimiter\Tests\Support\RedisSentinel;
@@ -96,7 +99,8 @@ final class DoctorTest extends TestCase
 
         $lua = implode(array_map(file_get_contents(...), glob(__DIR__ . '/../../../src/{*,*/*/*}/*.lua', GLOB_BRACE)));
         preg_match_all("/call\('([A-Z]+)'/", $lua, $calls);
-        $faults = array_map(fn ($command) => ['~*', "-$command"], array_unique([...$calls[1], 'EVALSHA']));
+        $needed = array_diff(array_unique([...$calls[1], 'EVALSHA']), ['TIME']);
+        $faults = array_map(fn ($command) => ['~*', "-$command"], $needed);
         self::assertGreaterThan(5, count($faults));
         foreach ([['~other:*'], ...$faults] as $rules) {
             [$status, $checks] = $check(...$rules);
@@ -120,6 +124,29 @@ final class DoctorTest extends TestCase
         $run = Run::on($server->dsn(), 'doctor');
         self::assertSame(1, $run->status);
         self::assertMatchesRegularExpression("/^failure +reachability .*:$server->port/", $run->output);
+    }
+
+    #[TestWith(['maxmemory_policy:volatile-lru', 'warning'])]
+    #[TestWith(["maxmemory:0\r\nmaxmemory_policy:allkeys-lru", 'warning'])]
+    #[TestWith(['used_memory:1000', 'warning'])]
+    #[TestWith(["used_memory:1000\r\nmaxmemory_policy:noeviction", 'ok'])]
+    public function testJudgesEvictionByAnInfoThatLeavesThingsOut(string $info, string $expected): void
+    {
+        $service = new FaultyProxy(RedisServer::shared());
+        $service->set('replace', '$' . strlen($info) . "\r\n$info\r\n");
+
+        [, $checks] = self::doctor($service->dsn());
+
+        self::assertSame([$expected, 'warning'], [strtok($checks['eviction'], ' '), strtok($checks['version'], ' ')]);
+    }
+
+    public function testPassesWhatImitatesAManagedService(): void
+    {
+        foreach (Imitations::NAMES as $name) {
+            [$status, $checks] = self::doctor(Imitations::shared($name)->dsn(['timeout' => 10]));
+
+            self::assertSame([0, 'ok'], [$status, strtok($checks['acl'], ' ')], $name);
+        }
     }
 
     public function testLooksAtEveryShard(): void

@@ -45,7 +45,7 @@ final class RedisConnectionTest extends RedisFaultCase
         $decisions = $limiter->consumeEach(array_fill(0, 1_000, 'key'), '1000/hour');
 
         self::assertSame(range(999, 0), array_column($decisions, 'remaining'));
-        self::assertSame(1, $limiter->stats()['round_trips'], 'no part of it was sent again');
+        self::assertSame(2, $limiter->stats()['round_trips'], 'after the survey, no part of it was sent again');
     }
 
     public function testSignalsDuringARead(): void

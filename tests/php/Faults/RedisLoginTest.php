@@ -102,6 +102,9 @@ final class RedisLoginTest extends RedisFaultCase
 
     public function testSentinelsWithAUserOfTheirOwnInOurWordsAndInSymfonys(): void
     {
+        if (version_compare(RedisServer::shared()->info('redis_version'), '6.2', '<')) {
+            self::markTestSkipped('Sentinels have users from Redis 6.2 on.');
+        }
         $group = new RedisSentinel('data', 'unused');
         $group->sentinel->call('ACL', 'SETUSER', 'watcher', 'on', '>watch', '+@all');
         $ours = $group->dsn(['sentinel_password' => 'watch'] + self::PATIENT);
@@ -129,7 +132,6 @@ final class RedisLoginTest extends RedisFaultCase
     }
 
     #[TestWith(['-eval'])]
-    #[TestWith(['-time'])]
     #[TestWith(['-set'])]
     #[TestWith(['resetkeys ~other:*'])]
     public function testAnAclThatLacksSomethingThrows(string $rule): void

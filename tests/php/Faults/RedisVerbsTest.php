@@ -5,11 +5,14 @@ declare(strict_types=1);
 namespace RateLimiter\Tests\Faults;
 
 use PHPUnit\Framework\Attributes\DataProvider;
+use PHPUnit\Framework\Attributes\TestWith;
 use RateLimiter\Tests\Support\Certificates;
+use RateLimiter\Tests\Support\Imitations;
 use RateLimiter\Tests\Support\RedisCluster;
 use RateLimiter\Tests\Support\RedisSentinel;
 use RateLimiter\Tests\Support\RedisServer;
 use RateLimiter\Tests\Support\Stores;
+use RateLimiter\Tests\Support\Twemproxy;
 
 /** Every verb on every form of Redis, as a user who has only the ACL that docs/failures.md gives. */
 final class RedisVerbsTest extends RedisFaultCase
@@ -35,19 +38,47 @@ final class RedisVerbsTest extends RedisFaultCase
     public function testEveryVerb(callable $start, bool $withTls): void
     {
         [$store, $nodes] = $start($tls = $withTls ? new Certificates() : null);
-        preg_match('/^ACL SETUSER [^`]+/m', file_get_contents(__DIR__ . '/../../../docs/failures.md'), $acl);
-        array_map(fn ($node) => $node->call(...preg_split('/\s+/', trim($acl[0]))), $nodes);
+        array_map(self::addUser(...), $nodes);
         $dsn = $tls && $store instanceof RedisServer
             ? Stores::withOptions("rediss://127.0.0.1:$store->port", $tls->options())
             : $store->dsn();
         $options = ['username' => 'limiter', 'password' => 'secret', 'db' => $store instanceof RedisCluster ? 0 : 1];
-        $limiter = new \RateLimiter($dsn, $options + ['on_failure' => 'throw'] + self::PATIENT);
 
+        self::useEveryVerb($dsn, $options);
+
+        self::assertSame([], array_merge(...array_map(fn ($node) => $node->call('ACL', 'LOG'), $nodes)));
+    }
+
+    #[TestWith(['restricted'])]
+    #[TestWith(['serverless'])]
+    public function testEveryVerbOnAManagedService(string $imitation): void
+    {
+        self::addUser($server = Imitations::start($imitation));
+
+        self::useEveryVerb($server->dsn(), ['username' => 'limiter', 'password' => 'secret']);
+
+        self::assertSame([], $server->call('ACL', 'LOG'));
+    }
+
+    public function testEveryVerbBehindAProxy(): void
+    {
+        $proxy = new Twemproxy();
+
+        self::useEveryVerb($proxy->dsn(), []);
+    }
+
+    private static function addUser(RedisServer $server): void
+    {
+        preg_match('/^ACL SETUSER [^`]+/m', file_get_contents(__DIR__ . '/../../../docs/failures.md'), $acl);
+        $server->call(...preg_split('/\s+/', trim($acl[0])));
+    }
+
+    private static function useEveryVerb(string $dsn, array $options): void
+    {
+        $limiter = new \RateLimiter($dsn, $options + ['on_failure' => 'throw'] + self::PATIENT);
         array_map(fn ($limit) => self::useLimit($limiter, $limit), self::LIMITS);
         self::useTheRest($limiter);
-
         self::assertSame(0, $limiter->stats()['errors']);
-        self::assertSame([], array_merge(...array_map(fn ($node) => $node->call('ACL', 'LOG'), $nodes)));
     }
 
     private static function useLimit(\RateLimiter $limiter, string $limit): void

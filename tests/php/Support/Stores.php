@@ -4,7 +4,10 @@ declare(strict_types=1);
 
 namespace RateLimiter\Tests\Support;
 
-/** The stores for data providers. A provider gives names, and `dsn()` makes an empty store of that name. */
+/**
+ * The stores for data providers. A provider gives names, and `dsn()` makes an empty store of that name.
+ * The variable IMITATION puts one of the {@see Imitations} in place of `redis`.
+ */
 final class Stores
 {
     /** Stores that processes share. */
@@ -25,7 +28,8 @@ final class Stores
         return match ($store) {
             'memory' => 'memory://' . ($options ? '?' . self::query($options) : ''),
             'shm' => self::withOptions('shm://test', $options),
-            'redis' => RedisServer::shared()->dsn($remote),
+            'redis' => (getenv('IMITATION') ? Imitations::shared(getenv('IMITATION')) : RedisServer::shared())
+                ->dsn($remote),
             'cluster' => RedisCluster::shared()->dsn($remote),
         };
     }

@@ -11,7 +11,7 @@ use RateLimiter\Internal\Probe;
 /** @internal */
 final class RedisChecks
 {
-    private const OLDEST_VERSION = '6.2';
+    private const OLDEST_VERSION = '6.0';
     private const PINGS = 5;
     private const SLOW_SECONDS = 0.01;
     /** Enough that a Cluster's every shard gets one. */
@@ -78,6 +78,9 @@ final class RedisChecks
     private static function version(string $address, string $info): Finding
     {
         [$valkey, $redis] = [self::field($info, 'valkey_version'), self::field($info, 'redis_version')];
+        if ($redis === '') {
+            return Finding::of('version', "$address names no version", self::OLDEST_VERSION . ' or later is needed');
+        }
         $fact = "$address runs " . ($valkey === '' ? "Redis $redis" : "Valkey $valkey");
 
         return \version_compare($redis, self::OLDEST_VERSION, '<')
@@ -89,13 +92,17 @@ final class RedisChecks
     {
         [$policy, $most] = [self::field($info, 'maxmemory_policy'), (int) self::field($info, 'maxmemory')];
         $percent = \intdiv(100 * (int) self::field($info, 'used_memory'), \max($most, 1));
-        $fact = "$address has the policy $policy and " . ($most === 0 ? 'no maxmemory' : "uses $percent% of maxmemory");
+        $evicted = (int) self::field($info, 'evicted_keys');
+        $fact = "$address " . ($policy === '' ? 'names no policy' : "has the policy $policy") . ' and '
+            . ($most === 0 ? 'names no maxmemory' : "uses $percent% of maxmemory")
+            . ($evicted > 0 ? ", and has evicted $evicted keys" : '');
 
+        // A managed service has a limit even where INFO shows none.
         return Finding::of('eviction', $fact, match (true) {
-            $most === 0 => null,
+            $policy === '' => 'an evicted counter starts from zero, so check that the service evicts nothing',
             // Every counter has a TTL, so the volatile policies take them too.
             $policy !== 'noeviction' => 'an evicted counter starts from zero, so set maxmemory-policy noeviction',
-            $percent >= 90 => 'when it is full, on_failure decides',
+            $most > 0 && $percent >= 90 => 'when it is full, on_failure decides',
             default => null,
         });
     }

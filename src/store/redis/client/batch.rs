@@ -2,6 +2,8 @@
 //!
 //! A round routes the unanswered calls, sends one pipeline to each node, and reads the replies.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use redis::Value;
 use smallvec::SmallVec;
 
@@ -15,10 +17,7 @@ use super::{reply, socket};
 use crate::dsn::Topology;
 use crate::error::{Error, RedisOutage, Result};
 use crate::store::host::BreakerState;
-use crate::time::{Micros, uptime};
-
-/// Makes a key that does not exist, in the slot and under the ACL pattern of one that may.
-const UNUSED_KEY_SUFFIX: &[u8] = b"\0is it writable?";
+use crate::time::{Clock, MILLISECOND, Micros, uptime};
 
 pub type Answers = SmallVec<[Result<Vec<u8>>; 1]>;
 
@@ -176,20 +175,33 @@ impl<'a> Batch<'a> {
         for entry in bound_for(node, entries) {
             let call = entry.call;
             if entry.test_write {
-                let key = [call.keys.first().copied().unwrap_or_default(), UNUSED_KEY_SUFFIX].concat();
-                pipeline.queue(redis::cmd("SET").arg(key).arg("").arg("XX"));
+                pipeline.queue(redis::cmd("SET").arg(call.spare_key()).arg("").arg("XX"));
             }
             if entry.retry.is_asking() {
                 pipeline.queue(&redis::cmd("ASKING"));
             }
             command.clear();
-            let is_new = pipeline.connection.meet(call.script);
+            let without_time = nodes[node].refuses_time.then(|| call.script.without_time()).flatten();
+            let script = without_time.unwrap_or(call.script);
+            let is_new = pipeline.connection.meet(script);
             if sources.include(call, entry.retry.needs_source || is_new) {
-                command.arg("EVAL").arg(&call.script.source);
+                command.arg("EVAL").arg(&script.source);
             } else {
-                command.arg("EVALSHA").arg(&call.script.hash);
+                command.arg("EVALSHA").arg(&script.hash);
             }
-            pipeline.queue(command.arg(call.keys.len()).arg(call.keys).arg(call.arguments));
+            if without_time.is_some() {
+                let guess = (Clock::System.now().unwrap_or_default() + self.host.clock_skew.load(Relaxed))
+                    / MILLISECOND;
+                command
+                    .arg(call.keys.len() + 1)
+                    .arg(call.keys)
+                    .arg(call.spare_key())
+                    .arg(call.arguments)
+                    .arg(guess);
+            } else {
+                command.arg(call.keys.len()).arg(call.keys).arg(call.arguments);
+            }
+            pipeline.queue(command);
         }
         Some(pipeline)
     }
@@ -231,13 +243,14 @@ impl<'a> Batch<'a> {
         let next = entry.retry.after(attempt, self.routes.is_cluster(), self.now < self.deadline.end);
         match (&next, entry.node.take()) {
             (Next::Reroute | Next::GiveUp(Error::Outage(_)), Some(node)) => self.routes.nodes[node].close(),
+            (Next::ResendWithoutTime, Some(node)) => self.routes.nodes[node].refuses_time = true,
             // A server that refuses a new client may close, and a login may have been revoked.
             (Next::GiveUp(_), Some(node)) => self.routes.nodes[node].connection = None,
             _ => {}
         }
         match next {
             Next::Answer(answer) => entry.answer = Some(Ok(answer)),
-            Next::Resend => {}
+            Next::Resend | Next::ResendWithoutTime => {}
             Next::Moved(to) => self.routes.move_slot(entry.call.slot, &to),
             Next::Reroute => self.routes.distrust(),
             Next::GiveUp(error) => self.give_up(entry, error, true),

@@ -1,5 +1,7 @@
 //! A batch asks each shard's breaker once, and reports to it once.
 
+use std::sync::atomic::AtomicI64;
+
 use smallvec::SmallVec;
 
 use super::retry::Health;
@@ -11,6 +13,8 @@ use crate::time::Micros;
 pub struct Host<'a> {
     pub breakers: &'a Breakers,
     pub stats: &'a Stats,
+    /// How far the servers' clock is ahead of this host's.
+    pub clock_skew: &'a AtomicI64,
 }
 
 /// Calls with no known shard, which is `None` here, have a breaker of their own. So workers that know their

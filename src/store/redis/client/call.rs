@@ -2,15 +2,40 @@
 
 use std::ptr;
 
+use once_cell::sync::OnceCell;
+
+/// The answer to a call that did not run, because an endpoint that is not a Cluster checks slots.
+pub const CROSS_SLOT: &[u8] = b"CROSSSLOT";
+/// How a script asks for the time, before it writes. If that gives none, it must raise `NOTIME`.
+const TIME: &str = "redis.pcall('TIME')";
+/// Makes a key that does not exist, in the slot and under the ACL pattern of one that may.
+const SPARE_KEY_SUFFIX: &[u8] = b"\0spare";
+
 pub struct Script {
     pub(super) source: String,
     pub(super) hash: String,
+    without_time: OnceCell<Box<Script>>,
 }
 
 impl Script {
     pub fn new(source: impl Into<String>) -> Self {
         let source = source.into();
-        Self { hash: redis::Script::new(&source).get_hash().to_owned(), source }
+        Self {
+            hash: redis::Script::new(&source).get_hash().to_owned(),
+            source,
+            without_time: OnceCell::new(),
+        }
+    }
+
+    /// The same for a server that refuses `TIME` in scripts. It takes one more key and argument: see `clock.lua`.
+    pub(super) fn without_time(&self) -> Option<&Self> {
+        let make = || {
+            let (clock, _) =
+                include_str!("clock.lua").rsplit_once("return ").expect("a module gives something");
+            Box::new(Self::new(format!("{clock}{}", self.source.replace(TIME, "find_time()"))))
+        };
+        (self.without_time.get().is_some() || self.source.contains(TIME))
+            .then(|| &**self.without_time.get_or_init(make))
     }
 }
 
@@ -21,6 +46,12 @@ pub struct Call<'a> {
     pub slot: u16,
     pub keys: &'a [&'a [u8]],
     pub arguments: &'a [&'a [u8]],
+}
+
+impl Call<'_> {
+    pub(super) fn spare_key(&self) -> Vec<u8> {
+        [self.keys.first().copied().unwrap_or_default(), SPARE_KEY_SUFFIX].concat()
+    }
 }
 
 /// Chooses the calls of one pipeline that carry their script's source in place of its hash.

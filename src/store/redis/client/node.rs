@@ -9,7 +9,7 @@ use rustls::pki_types::ServerName;
 
 use super::connection::Connection;
 use super::pipeline::{Pipeline, exchange};
-use super::refusal::Refusal;
+use super::refusal::{Refusal, no_database};
 use super::reply;
 use super::resolver::Resolver;
 use super::socket::Socket;
@@ -32,13 +32,24 @@ pub struct Node {
     pub connection: Option<Box<Connection>>,
     /// 0 if it never has.
     pub failed_at: Micros,
+    pub refuses_time: bool,
+    /// Its last failure was that it closed the connection.
+    has_hung_up: bool,
     is_sentinel: bool,
     resolver: Resolver,
 }
 
 impl Node {
     pub fn new(address: Address, is_sentinel: bool) -> Self {
-        Self { address, connection: None, failed_at: 0, is_sentinel, resolver: Resolver::default() }
+        Self {
+            address,
+            connection: None,
+            failed_at: 0,
+            refuses_time: false,
+            has_hung_up: false,
+            is_sentinel,
+            resolver: Resolver::default(),
+        }
     }
 
     /// Whether a command can be sent now. A connection unused since `changed_at` is not trusted.
@@ -70,7 +81,9 @@ impl Node {
         let was_refused = connection.as_ref().is_err_and(|error| tls::advice(error).is_some());
         dialer.tls = config.filter(|_| !has_files && !was_refused);
         self.connection = Some(Box::new(connection.map_err(|error| self.fail(&error))?));
-        self.log_in(&dialer.servers, until).inspect_err(|_| self.connection = None)
+        self.log_in(&dialer.servers, until).inspect_err(|_| self.connection = None)?;
+        self.has_hung_up = false;
+        Ok(())
     }
 
     fn dial(&mut self, servers: &Servers, tls: Option<&TlsConfig>, until: Micros) -> io::Result<Connection> {
@@ -108,7 +121,12 @@ impl Node {
             let mut login = redis::cmd("AUTH");
             login.arg(username.as_ref().map(|name| &name.0[..]));
             login.arg(password.as_ref().map_or(&[][..], |password| &password.0));
-            match self.ask(&login, until)? {
+            let unknown = |at: &Address| {
+                Error::Configuration(format!(
+                    "Redis at {at} refused the login: it closes the connection, as a proxy that takes no username does"
+                ))
+            };
+            match self.ask_to_set_up(&login, until, unknown)? {
                 Value::Okay => {}
                 Value::ServerError(error) => return Err(Refusal::of_login(&error, &self.address)),
                 _ => return Err(self.fail(&reply::garbage())),
@@ -117,11 +135,29 @@ impl Node {
         if database == 0 {
             return Ok(());
         }
-        match self.ask(redis::cmd("SELECT").arg(database), until)? {
+        let unknown = |at: &Address| no_database(at, database, "it closes the connection on SELECT");
+        match self.ask_to_set_up(redis::cmd("SELECT").arg(database), until, unknown)? {
             Value::Okay => Ok(()),
             Value::ServerError(error) => Err(Refusal::of_select(&error, &self.address, database)),
             _ => Err(self.fail(&reply::garbage())),
         }
+    }
+
+    /// twemproxy closes the connection on a command that it does not know. So does a server that is going
+    /// down or is full, but not twice in a row with an answer in between.
+    fn ask_to_set_up(
+        &mut self,
+        command: &Cmd,
+        until: Micros,
+        unknown: impl FnOnce(&Address) -> Error,
+    ) -> Result<Value> {
+        let is_suspect = self.has_hung_up
+            && match self.ask(&redis::cmd("PING"), until)? {
+                Value::ServerError(error) => error.code() == "NOAUTH",
+                _ => true,
+            };
+        self.ask(command, until)
+            .map_err(|error| if is_suspect && self.has_hung_up { unknown(&self.address) } else { error })
     }
 
     /// The reply, even if it is an error. The node must be open.
@@ -145,6 +181,8 @@ impl Node {
     pub fn fail(&mut self, error: &io::Error) -> Error {
         self.close();
         self.failed_at = uptime();
+        self.has_hung_up =
+            matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset);
         let (address, cause) = (self.address.to_string().into(), error.to_string().into());
         match tls::advice(error) {
             Some(advice) => {

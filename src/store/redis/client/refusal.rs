@@ -8,6 +8,9 @@ use crate::error::{Error, RedisOutage, quoted};
 #[derive(Debug, PartialEq)]
 pub enum Refusal {
     NoScript,
+    /// The server refuses `TIME` in scripts, so the script stopped before its first write.
+    NoTime,
+    CrossSlot,
     Redirect(Redirect),
     /// The call's keys are on two nodes for a moment.
     TryAgain,
@@ -34,16 +37,33 @@ const PASSWORD: &str =
 const ACL: &str = "its ACL must allow the user this command and these keys";
 const FOREIGN_KEY: &str = "check that nothing else writes keys under this prefix";
 pub const USE_CLUSTER: &str = "it is a Cluster node, so use redis+cluster://";
-/// Phrases of a plain `ERR`, each with its advice.
-const MISTAKES: [(&str, &str); 2] = [
+const UNFIT: &str = "the limiter needs the Lua scripts and the commands of Redis 6.0 or later";
+/// Phrases of a plain `ERR`, in lower case, each with its advice.
+const MISTAKES: [(&str, &str); 4] = [
     ("cluster support disabled", "it is not a Cluster node, so use redis://"),
-    ("unknown command", "check that the DSN's scheme fits this kind of server"),
+    ("unknown command", "check that the DSN's scheme fits this kind of server, and that it runs scripts"),
+    ("unsupported command", UNFIT),
+    ("command is not available", UNFIT),
+];
+/// Phrases, in lower case, with which a server says that it lacks something that a script uses.
+const LACKS: [&str; 10] = [
+    "not allowed from script",
+    "unknown command",
+    "unsupported command",
+    "after non deterministic",
+    "global variable",
+    "attempt to index global",
+    "attempt to call field",
+    "error compiling script",
+    "syntax error",
+    "noclock",
 ];
 
 impl Refusal {
     pub fn of(error: &ServerError, from: &Address) -> Self {
         let details = error.details().unwrap_or_default();
-        let says = |phrase: &str| details.contains(phrase);
+        let lower_case = format!("{} {details}", error.code()).to_ascii_lowercase();
+        let says = |phrase: &str| lower_case.contains(phrase);
         let line = script_line(details);
         match if error.code() == "ERR" && line.is_some() { wrapped_code(details) } else { error.code() } {
             "NOSCRIPT" if line.is_none() => Self::NoScript,
@@ -55,9 +75,11 @@ impl Refusal {
             "WRONGTYPE" | "RATELIMITER" => Self::Mistake(FOREIGN_KEY),
             "NOAUTH" | "WRONGPASS" => Self::Mistake(PASSWORD),
             "NOPERM" => Self::Mistake(ACL),
-            "CROSSSLOT" => Self::Mistake(USE_CLUSTER),
             "DENIED" => Self::Mistake("its protected mode needs a password to be set"),
-            _ if says("ACL failure") || says("The user executing the script") => Self::Mistake(ACL),
+            _ if says("acl failure") || says("the user executing the script") => Self::Mistake(ACL),
+            _ if says("notime") => Self::NoTime,
+            _ if says("crossslot") && line.is_none() => Self::CrossSlot,
+            _ if line.is_some() && LACKS.into_iter().any(says) => Self::Mistake(UNFIT),
             _ if let Some(line) = line => Self::ScriptError(line),
             _ => MISTAKES.iter().find(|it| says(it.0)).map_or(Self::Unavailable, |it| Self::Mistake(it.1)),
         }
@@ -80,10 +102,7 @@ impl Refusal {
         if !is_about_databases || refusal == Self::Mistake(ACL) {
             return refusal.into_error(error, from);
         }
-        Error::Configuration(format!(
-            "Redis at {from} has no database {database}: it answered {text}; use database 0, and keep \
-             applications apart with \"prefix\""
-        ))
+        no_database(from, database, &format!("it answered {text}"))
     }
 
     /// For the reply to `AUTH`, whose text may repeat the password and is never shown.
@@ -99,6 +118,12 @@ impl Refusal {
             _ => RedisOutage::LoginUnavailable { address }.into(),
         }
     }
+}
+
+pub fn no_database(at: &Address, database: u32, sign: &str) -> Error {
+    Error::Configuration(format!(
+        "Redis at {at} has no database {database}: {sign}; use database 0, and keep applications apart with \"prefix\""
+    ))
 }
 
 /// The error, fit for a message.
@@ -189,13 +214,25 @@ pub mod tests {
     }
 
     #[test]
+    fn a_server_that_can_never_run_the_script_is_a_mistake() {
+        for line in [
+            "ERR Unknown command called from script script: 1f, on @user_script:4.",
+            "ERR This Redis command is not allowed from script script: 1f, on @user_script:13.",
+            "ERR user_script:4: Script attempted to access nonexistent global variable 'struct'",
+            "ERR Error running script (call to f_1): @user_script:4: Write commands not allowed after non deterministic",
+            "ERR Error compiling script (new function): user_script:112: unexpected symbol",
+            "unsupported command 'EVALSHA'",
+        ] {
+            assert_eq!(Refusal::of(&error(line), &tcp("seed", 1)), Refusal::Mistake(UNFIT), "{line}");
+        }
+    }
+
+    #[test]
     fn any_other_error_of_a_script_is_an_outage_that_keeps_its_line() {
         let hash = "f".repeat(40);
         for (start, cause) in [
             ("", "Script attempted to access a non local key in a cluster node"),
             ("user_script:112: ", "attempt to compare nil with number"),
-            ("", "unknown command 'TIME'"),
-            ("Error compiling script (new function): user_script:112: ", "unexpected symbol"),
             (
                 "Error running script (call to f_1): @user_script:112: @user_script: 112: ",
                 "Lua script attempted",

@@ -4,6 +4,7 @@
 
 use redis::ServerError;
 
+use super::call::CROSS_SLOT;
 use super::refusal::{Redirect, Refusal, USE_CLUSTER};
 use crate::dsn::Address;
 use crate::error::{Error, Outage};
@@ -29,6 +30,8 @@ pub enum Next {
     Answer(Vec<u8>),
     /// Send it again, in the way that [`Retry`] now says.
     Resend,
+    /// The same, and its node gets scripts that do without `TIME` from now on.
+    ResendWithoutTime,
     /// The same, and its slot is at this address from now on.
     Moved(Address),
     /// Look for its primary again, and send it there on a new connection.
@@ -56,6 +59,8 @@ impl Retry {
         let error = |refusal: Refusal| refusal.into_error(&reply, &from);
         match Refusal::of(&reply, &from) {
             Refusal::NoScript => self.needs_source = true,
+            Refusal::NoTime => return Next::ResendWithoutTime,
+            Refusal::CrossSlot if !is_cluster => return Next::Answer(CROSS_SLOT.into()),
             Refusal::TryAgain => self.redirect = None,
             Refusal::Redirect(_) if !is_cluster => return Next::GiveUp(error(Refusal::Mistake(USE_CLUSTER))),
             Refusal::Redirect(redirect) if redirect.is_ask => self.redirect = Some(Box::new(redirect)),
@@ -175,6 +180,17 @@ mod tests {
         assert_eq!(in_cluster(&mut retry, refused("NOSCRIPT No matching script")), Next::Resend);
         assert!(retry.needs_source);
         assert_eq!(retry.redirect.as_deref(), Some(&Redirect { to: tcp("other", 2), is_ask: true }));
+    }
+
+    #[test]
+    fn a_script_that_got_no_time_is_sent_again() {
+        for line in [
+            "ERR NOTIME script: 1f, on @user_script:9.",
+            "NOTIME script: 1f, on @user_script:9.",
+            "ERR Error running script (call to f_1): @user_script:9: NOTIME",
+        ] {
+            assert_eq!(in_cluster(&mut Retry::default(), refused(line)), Next::ResendWithoutTime, "{line}");
+        }
     }
 
     #[test]

@@ -76,6 +76,7 @@ impl Routes {
     }
 
     pub fn shard_of(&self, slot: u16) -> Option<usize> {
+        let slot = if self.is_cluster() { slot } else { 0 };
         self.owners.get(usize::from(slot)).filter(|&&shard| shard != UNSERVED).map(|&shard| shard.into())
     }
 

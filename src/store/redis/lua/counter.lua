@@ -69,7 +69,12 @@ local function update(mode, policy, key, value, now, amount, reblock)
       value = ''
       redis.call('DEL', key)
     elseif entries or size == 0 then
-      redis.call('SET', key, entries and value .. entries or value, 'PXAT', string.format('%d', expires))
+      local whole, expiry = entries and value .. entries or value, string.format('%d', expires)
+      if redis.pcall('SET', key, whole, 'PXAT', expiry).err then
+        -- Redis 6.0 has no PXAT. Any other error comes again.
+        redis.call('SET', key, whole)
+        redis.call('PEXPIREAT', key, expiry)
+      end
     else
       redis.call('SETRANGE', key, '0', value)
       if is_extended then redis.call('PEXPIREAT', key, string.format('%d', expires)) end

@@ -4,8 +4,8 @@
 -- gives it up, and replies with how many are ahead. A test may give the time.
 local key, now, ticket, ttl = KEYS[1], struct.unpack('<ddd', ARGV[1])
 if now == 0 then
-  local time = redis.call('TIME')
-  now = time[1] * 1000000 + time[2]
+  local time = redis.pcall('TIME')
+  now = (time[1] or error('NOTIME', 0)) * 1000000 + time[2]
 end
 local score = string.format('%d', ticket)
 

@@ -58,6 +58,6 @@ else
   end
 end
 
-local expires = string.format('%d', math.ceil(ends / 1000))
-redis.call('SET', KEYS[2], struct.pack('<ddd', id, paid, credited), 'PXAT', expires)
+redis.call('SET', KEYS[2], struct.pack('<ddd', id, paid, credited))
+redis.call('PEXPIREAT', KEYS[2], string.format('%d', math.ceil(ends / 1000)))
 return ''

@@ -4,8 +4,8 @@
 -- A test may give that time. Past the `deadline` the caller has gone on without an answer.
 local key, verb, now, deadline, max, ttl, id = KEYS[1], struct.unpack('<c1ddddc8', ARGV[1])
 if now == 0 then
-  local time = redis.call('TIME')
-  now = time[1] * 1000000 + time[2]
+  local time = redis.pcall('TIME')
+  now = (time[1] or error('NOTIME', 0)) * 1000000 + time[2]
 end
 if verb == 'r' then return struct.pack('<Bd', redis.call('ZREM', key, id), now) end
 

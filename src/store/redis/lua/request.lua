@@ -14,8 +14,8 @@ local function read_policy(bytes, now)
   local test_time, deadline, letter, cost, room, count, period, capacity, offset =
     struct.unpack('<ddc1ddddd', bytes)
   if not now and test_time == 0 then
-    local time = redis.call('TIME')
-    now = time[1] * 1000000 + time[2]
+    local time = redis.pcall('TIME')
+    now = (time[1] or error('NOTIME', 0)) * 1000000 + time[2]
   end
   now = now or test_time
 

@@ -73,6 +73,8 @@ final class FaultyProxy
         if (in_array($link['server'], $ready, true)) {
             $reply = (string) @stream_socket_recvfrom($link['server'], 65_536);
             if ($reply === '' || $fault === 'close') {
+                fclose($link['client']);
+
                 return null;
             }
             $link['due'] = microtime(true) + $pause;

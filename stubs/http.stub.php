@@ -211,4 +211,16 @@ namespace RateLimiter\Internal {
 
         public static function markInOpcache(string $file, int $version): void {}
     }
+
+    /** @internal */
+    final class Guard
+    {
+        private function __construct() {}
+
+        /** @throws \ValueError if the guard cannot use these rules */
+        public static function check(string $json): void {}
+
+        /** The store of a guard whose rules file has that absolute path. */
+        public static function defaultDsn(string $path): string {}
+    }
 }

@@ -13,6 +13,7 @@ pub mod charge;
 pub mod compile;
 pub mod file;
 pub mod forwarded;
+pub mod guard;
 pub mod key;
 pub mod matcher;
 mod options;

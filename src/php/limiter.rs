@@ -96,6 +96,12 @@ fn option_text(name: &[u8], value: &Zval) -> Result<Vec<u8>> {
     text.ok_or_else(|| Error::Configuration(format!("The option {} must be text or a number", quoted(name))))
 }
 
+pub fn add_php_authorities(config: &mut Config) {
+    if let Target::Redis(Servers { tls: Some(tls), .. }) = &mut config.target {
+        tls.php_authorities = php_authorities();
+    }
+}
+
 fn php_authorities() -> Vec<PathBuf> {
     let mut ini = ExecutorGlobals::get().ini_values();
     let paths = ["openssl.cafile", "openssl.capath"].map(|setting| ini.remove(setting).flatten());
@@ -105,9 +111,7 @@ fn php_authorities() -> Vec<PathBuf> {
 fn make(settings: Settings, clock: Option<Rc<UserClock>>) -> Result<Rc<Limiter>> {
     let options: Vec<(&[u8], &[u8])> = settings.1.iter().map(|(name, text)| (&name[..], &text[..])).collect();
     let mut config = Config::parse(&settings.0, &options)?;
-    if let Target::Redis(Servers { tls: Some(tls), .. }) = &mut config.target {
-        tls.php_authorities = php_authorities();
-    }
+    add_php_authorities(&mut config);
     let clock = match clock {
         None => Clock::System,
         Some(_) if config.target != Target::Memory => {

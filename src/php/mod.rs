@@ -7,6 +7,7 @@ mod bulk;
 mod clock;
 mod costs;
 mod decision;
+mod guard;
 #[allow(unsafe_code, reason = "it walks the engine's arrays")]
 mod http;
 mod limit;
@@ -26,12 +27,17 @@ use crate::{log, process};
 
 #[php_module]
 fn module(module: ModuleBuilder) -> ModuleBuilder {
-    module.startup_function(start).request_shutdown_function(end_request).info_function(describe)
+    module
+        .startup_function(start)
+        .request_startup_function(start_request)
+        .request_shutdown_function(end_request)
+        .info_function(describe)
 }
 
 /// Runs again if a server restarts PHP in the same process.
-extern "C" fn start(_kind: i32, _module: i32) -> i32 {
+extern "C" fn start(_kind: i32, module: i32) -> i32 {
     log::set_sink(zend::log_error);
+    guard::start(module);
     if !zend::is_command_line() {
         crate::store::shm::prepare_stand_ins();
     }
@@ -44,17 +50,24 @@ extern "C" fn start(_kind: i32, _module: i32) -> i32 {
         shorthands::register,
         probe::register,
         http::register,
+        guard::register,
     ];
     if process::count_forks() && classes.iter().all(|register| register().is_ok()) { 0 } else { -1 }
 }
 
+extern "C" fn start_request(_kind: i32, _module: i32) -> i32 {
+    _ = std::panic::catch_unwind(guard::start_request);
+    0
+}
+
 extern "C" fn end_request(_kind: i32, _module: i32) -> i32 {
+    _ = std::panic::catch_unwind(guard::end_request);
     _ = std::panic::catch_unwind(permit::release_all);
     http::end_request();
     0
 }
 
-extern "C" fn describe(_module: *mut ModuleEntry) {
+extern "C" fn describe(module: *mut ModuleEntry) {
     info_table_start!();
     info_table_row!("ratelimiter support", "enabled");
     info_table_row!("Version", env!("CARGO_PKG_VERSION"));
@@ -63,4 +76,5 @@ extern "C" fn describe(_module: *mut ModuleEntry) {
     info_table_row!("Algorithms", "sliding, fixed, approximate, calendar, token bucket, queue, concurrency");
     info_table_row!("Stored format", crate::store::FORMAT_VERSION.to_string());
     info_table_end!();
+    zend::display_settings(module);
 }

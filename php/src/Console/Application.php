@@ -34,6 +34,7 @@ final class Application extends SymfonyApplication
             new StatsCommand('stats'),
             new DoctorCommand('doctor'),
             new ReplayCommand('replay'),
+            new CheckCommand('check'),
         ]);
     }
 

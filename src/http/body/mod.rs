@@ -7,6 +7,7 @@ mod form;
 mod json;
 
 pub use self::form::FormSettings;
+pub use self::json::is_container;
 use super::value::Value;
 
 pub struct Field {

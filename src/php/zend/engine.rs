@@ -3,13 +3,35 @@
 use std::ffi::{c_char, c_int, c_void};
 
 use ext_php_rs::types::{ZendHashTable, ZendStr, Zval};
-use ext_php_rs::zend::{ClassEntry, ZendType};
+use ext_php_rs::zend::{ClassEntry, ModuleEntry, ZendType};
 
 pub const ZEND_ACC_READONLY: u32 = 1 << 7;
 pub const ZEND_ATTRIBUTE_PERSISTENT: u32 = 1;
 pub const ZEND_CALL_HAS_EXTRA_NAMED_PARAMS: u32 = 1 << 27;
+pub const SAPI_HEADER_DO_SEND: c_int = 2;
+pub const PHP_STREAM_FREE_CLOSE: c_int = 3;
+/// E_ERROR, E_PARSE, E_CORE_ERROR, E_COMPILE_ERROR, E_USER_ERROR and E_RECOVERABLE_ERROR.
+pub const E_FATAL_ERRORS: c_int = 1 | 4 | 16 | 64 | 256 | 4096;
+
+/// From a file's handle to its program.
+pub type CompileFile = unsafe extern "C" fn(file: *mut c_void, kind: c_int) -> *mut c_void;
 
 unsafe extern "C" {
+    /// One for the process, in a thread-safe build too.
+    pub static mut zend_compile_file: Option<CompileFile>;
+    pub fn cfg_get_entry(name: *const c_char, length: usize) -> *mut Zval;
+    pub fn display_ini_entries(module: *mut ModuleEntry);
+
+    pub fn _php_stream_open_wrapper_ex(
+        path: *const c_char,
+        mode: *const c_char,
+        options: c_int,
+        opened_path: *mut c_void,
+        context: *mut c_void,
+    ) -> *mut c_void;
+    pub fn _php_stream_read(stream: *mut c_void, buffer: *mut u8, length: usize) -> isize;
+    pub fn _php_stream_free(stream: *mut c_void, options: c_int) -> c_int;
+
     pub fn _emalloc_448() -> *mut u8;
     pub safe fn zend_memory_usage(counts_free_pages: bool) -> usize;
     pub fn php_check_open_basedir_ex(path: *const c_char, warns: c_int) -> c_int;

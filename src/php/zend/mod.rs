@@ -5,8 +5,11 @@
 mod arguments;
 mod class;
 mod engine;
+mod exchange;
 mod fault;
+mod hooks;
 mod host;
+mod ini;
 mod object;
 mod script;
 mod value;
@@ -14,8 +17,14 @@ mod value;
 pub(super) use self::arguments::handler;
 pub use self::arguments::{Arguments, KeyText, run};
 pub use self::class::{Declaration, Method, Registered};
+pub use self::exchange::{
+    Superglobal, has_response_header, method, request_body, request_header, response_status, server_variable,
+    write_output,
+};
 pub use self::fault::{Answer, Fault, register_exceptions, with_bailout_guards};
+pub use self::hooks::{Hooks, forget_hooks, install_hooks};
 pub use self::host::{has_open_basedir, is_command_line, is_within_open_basedir};
+pub use self::ini::{display_settings, mask_in_configuration, secret_setting, system_setting};
 pub use self::object::{Class, Payload, Property, payload_of};
 pub use self::script::{free_memory, handle_signals, log_error};
 pub use self::value::{

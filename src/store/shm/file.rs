@@ -51,7 +51,7 @@ impl Location {
         segment?.ok_or_else(|| MemoryOutage::Unfinished(self.to_string()).into())
     }
 
-    fn open_file(&self, path: &Path) -> io::Result<File> {
+    pub fn open_file(&self, path: &Path) -> io::Result<File> {
         if let (Self::Named(..), Some(folder)) = (self, path.parent()) {
             DirBuilder::new().mode(0o700).recursive(true).create(folder).or_else(|error| {
                 if error.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(error) }

@@ -14,7 +14,7 @@ final class PartsTest extends HttpTestCase
     {
         $clientOf = fn ($headers) => $this->clientOf(self::request(headers: $headers), 'header:Authorization');
 
-        self::assertSame('header:authorization=' . self::hashOf('Bearer aB'), $clientOf(['AUTHORIZATION' => 'Bearer aB']));
+        self::assertSame('header:authorization=' . self::hashOf('aB'), $clientOf(['AUTHORIZATION' => 'aB']));
         self::assertSame('header:authorization=ip:203.0.113.7', $clientOf([]));
     }
 
@@ -36,7 +36,7 @@ final class PartsTest extends HttpTestCase
         $with = fn ($query) => self::request()->withUri(self::request()->getUri()->withQuery($query));
 
         self::assertSame('query:token=' . self::hashOf('A'), $clientOf($with('token=first&token=%41')));
-        self::assertSame('query:token=' . self::hashOf('A'), $clientOf(self::request()->withQueryParams(['token' => 'A'])));
+        self::assertSame($clientOf($with('token=A')), $clientOf(self::request()->withQueryParams(['token' => 'A'])));
         self::assertSame('query:token=ip:203.0.113.7', $clientOf($with('token[]=A')));
     }
 
@@ -74,6 +74,8 @@ final class PartsTest extends HttpTestCase
     #[TestWith(['network:16', 'is not client'])]
     public function testAPartThatCouldNeverBeReadIsRefused(string $by, string $cause): void
     {
-        self::assertThrows(\ValueError::class, $cause, fn () => new Rules(['/{id}' => ['limit' => '1/s', 'by' => $by]]));
+        $rules = ['/{id}' => ['limit' => '1/s', 'by' => $by]];
+
+        self::assertThrows(\ValueError::class, $cause, fn () => new Rules($rules));
     }
 }

@@ -28,7 +28,7 @@ final class DemoTest extends TestCase
             Wait::until(fn () => !Port::accepts("tcp://$address[1]"), 'the workers to stop');
         }
 
-        self::assertMatchesRegularExpression('/^(200 )+429$/', $runs[0]);
+        self::assertMatchesRegularExpression('/^(200 )+429 200 200 200 429$/', $runs[0]);
         self::assertSame($runs[0], $runs[1]);
         self::assertStringContainsString('Retry-After: ', $output);
     }

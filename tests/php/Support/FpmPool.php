@@ -16,8 +16,9 @@ final class FpmPool
     /**
      * @param array<string, string> $env what `getenv()` gives in the workers
      * @param array<string, string> $ini
+     * @param string $config more directives for the pool
      */
-    public function __construct(array $env = [], int $workers = 4, array $ini = [])
+    public function __construct(array $env = [], int $workers = 4, array $ini = [], string $config = '')
     {
         $program = self::program() ?? Assert::markTestSkipped('This PHP has no FPM.');
         $this->folder = TempDir::create();
@@ -32,6 +33,7 @@ final class FpmPool
             pm = static
             pm.max_children = $workers
             clear_env = no
+            $config
             CONF);
         $command = [$program, '--nodaemonize', '--allow-to-run-as-root', '--fpm-config', "$this->folder/fpm.conf"];
         foreach ($ini + ['log_errors' => '1', 'error_log' => "$this->folder/log"] as $name => $value) {

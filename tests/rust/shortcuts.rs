@@ -155,5 +155,6 @@ fn a_calendar_quota_is_never_leased_and_any_other_gets_its_units_back() {
     }
     assert_eq!(peek(&hosts[1], "k", &monthly).remaining, 100_000 - 4200);
     time.advance(25 * HOUR);
-    assert_eq!(consume(&hosts[0], "k", &rolling, 1).remaining, 100_000 - 4201);
+    consume(&hosts[0], "another key", &monthly, 1);
+    assert_eq!(peek(&hosts[1], "k", &rolling).remaining, 100_000 - 4200);
 }

@@ -3,9 +3,11 @@
 //! They are spent later than they were charged. That keeps within the limit because a window's lease ends
 //! with the window, and a bucket is first raised by what drains during a lease.
 
+use std::cell::Cell;
 use std::slice;
 
 use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::fallback::Fallback;
@@ -14,12 +16,29 @@ use super::wire::{Command, Reply};
 use crate::algorithm::{Algorithm, MAX_PERIOD, Numbers, Reading};
 use crate::decision::{Hit, Op, Outcome};
 use crate::error::Result;
-use crate::limit::Policy;
+use crate::limit::{Limit, Policy};
+use crate::store::interface::Context;
+use crate::store::shm::records::{self, Record, Shelf};
 use crate::store::shm::{Kind, Note, notes};
-use crate::time::{HOUR, Micros};
+use crate::time::{HOUR, Micros, SECOND};
+
+/// A longer key is not leased, which keeps reminders small.
+const MAX_KEY_BYTES: usize = 1024;
+const REMINDERS_PER_SWEEP: usize = 64;
 
 pub struct Leases {
     /// The longest that one lasts. Zero for none.
+    term: Micros,
+    /// When this process last looked for leases that have ended.
+    swept_at: Cell<Micros>,
+}
+
+/// All that it takes to give back a lease's units if its key does not call again.
+#[derive(Serialize, Deserialize)]
+struct Reminder<'a> {
+    prefix: &'a [u8],
+    key: &'a [u8],
+    limit: &'a str,
     term: Micros,
 }
 
@@ -49,7 +68,7 @@ struct Lease {
 impl Note for Lease {
     const KIND: Kind = Kind::Lease;
 
-    /// What is left waits for the key's next call, which gives it back.
+    /// What is left waits for the key's next call or a sweep, which gives it back.
     fn expires(&self) -> Micros {
         self.sent + if self.left > 0 { MAX_PERIOD } else { HOUR }
     }
@@ -60,6 +79,12 @@ impl Lease {
     fn reading(&self, now: Micros) -> Reading {
         let (now, meter) = (self.at + now - self.sent, Numbers::pack(self.meter));
         Reading { now, at: self.at, blocked_until: 0, meter }.with_more(-i64::from(self.left))
+    }
+
+    /// What is left, as a charge to refund.
+    fn take_unspent(&mut self) -> Option<Reading> {
+        let left = i64::from(std::mem::take(&mut self.left));
+        (left > 0).then(|| Reading { at: self.at, ..Reading::default() }.with_more(left))
     }
 
     /// When a window's lease must end, by Redis's clock. A bucket's has no such time.
@@ -76,7 +101,7 @@ enum Step {
 
 impl Leases {
     pub fn new(term: Micros) -> Self {
-        Self { term }
+        Self { term, swept_at: Cell::new(0) }
     }
 
     pub fn covering<'a>(&self, session: &Session, op: Op, hits: &'a [Hit]) -> Option<Leasing<'a>> {
@@ -88,7 +113,7 @@ impl Leases {
                 return None;
             }
             // A host that goes away takes its unspent units with it, which a billed quota cannot afford.
-            _ if policy.calendar.is_some() => return None,
+            _ if policy.calendar.is_some() || hit.key.len() > MAX_KEY_BYTES => return None,
             Algorithm::Fixed | Algorithm::Unaligned => term,
             // The margin may take at most a sixteenth of the burst.
             Algorithm::Bucket => term
@@ -103,6 +128,34 @@ impl Leases {
             subject: hash ^ policy.fingerprint ^ term as u128,
             epoch: session.epoch(hash) as u16,
         })
+    }
+
+    /// About once a second, gives back the units of leases that have ended.
+    pub fn sweep(&self, session: &mut Session, fallback: &Fallback) {
+        let (Context { memory, now, .. }, started) = (session.context, session.started);
+        if records::is_empty(memory, Shelf::Leases) || started.abs_diff(self.swept_at.get()) < SECOND as u64 {
+            return;
+        }
+        self.swept_at.set(started);
+        let take_unspent = |subject| {
+            let bytes = records::edit(memory, Shelf::Leases, subject, *now, |record| record.bytes.clone()).ok()?;
+            let reminder = postcard::from_bytes(&bytes).ok().filter(|it: &Reminder| it.prefix == session.prefix)?;
+            if notes::get(memory, subject, started).is_some_and(|lease: Lease| started - lease.sent < reminder.term) {
+                return None;
+            }
+            records::edit(memory, Shelf::Leases, subject, *now, |record| record.bytes.clear()).ok()?;
+            let unspent = notes::edit(memory, subject, started, |note: &mut Option<Lease>| note.as_mut()?.take_unspent())??;
+            Some((reminder.key.to_vec(), Limit::parse(reminder.limit.as_bytes()).ok()?, [unspent]))
+        };
+        let ended: Vec<_> = records::scan(memory, Shelf::Leases, *now, REMINDERS_PER_SWEEP).into_iter().filter_map(take_unspent).collect();
+        let refunds = ended.iter().map(|(key, limit, charge)| Hit::new(key, limit, 0).corrected(-charge[0].usage(&limit.policies()[0]), charge));
+        let refunds: Vec<Hit> = refunds.collect();
+        let requests: Vec<Request> = refunds.chunks(1).map(|refund| (Command::Refund, refund)).collect();
+        if !requests.is_empty() {
+            for (answer, refund) in fallback.send(session, &requests).into_iter().zip(refunds.chunks(1)) {
+                _ = answer.map(drop).or_else(|error| fallback.correct(session, error, refund));
+            }
+        }
     }
 }
 
@@ -133,16 +186,12 @@ impl Leasing<'_> {
             lease.left -= self.hit.cost as u32;
             return Step::Spent(lease.reading(now));
         }
-        let left = i64::from(std::mem::take(&mut lease.left));
         // It grows only while twice the size would be gone in good time, so that little is left over.
         let doublings = match is_running {
             true => lease.doublings + u16::from(now - lease.sent < self.term / 4),
             false => lease.doublings.saturating_sub(1),
         };
-        Step::Renew {
-            doublings,
-            unspent: (left > 0).then(|| Reading { at: lease.at, ..Reading::default() }.with_more(left)),
-        }
+        Step::Renew { doublings, unspent: lease.take_unspent() }
     }
 
     /// Gives back what is unspent, and charges the call with more ahead.
@@ -196,6 +245,12 @@ impl Leasing<'_> {
                 }
             }));
         });
+        if left > 0 {
+            let Context { memory, now, .. } = session.context;
+            let reminder = Reminder { prefix: session.prefix, key: self.hit.key, limit: self.hit.limit.text(), term: self.term };
+            let bytes = postcard::to_allocvec(&reminder).expect("a reminder is plain data");
+            _ = records::edit(memory, Shelf::Leases, self.subject, *now, |record| *record = Record { bytes, expires: now + MAX_PERIOD });
+        }
         outcome.readings[0] = outcome.readings[0].with_more(-ahead);
         outcome
     }

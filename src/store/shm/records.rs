@@ -20,6 +20,7 @@ const PATIENCE: Micros = 5 * MILLISECOND;
 pub enum Shelf {
     Debts,
     Lines,
+    Leases,
 }
 
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -33,6 +34,7 @@ impl Shelf {
         match self {
             Self::Debts => Name::DEBTS,
             Self::Lines => Name::LINES,
+            Self::Leases => Name::LEASES,
         }
     }
 }

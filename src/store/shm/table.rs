@@ -23,6 +23,7 @@ impl Name {
     pub const NOTES: Self = Self(0);
     pub const DEBTS: Self = Self(1);
     pub const LINES: Self = Self(2);
+    pub const LEASES: Self = Self(3);
     /// The last, since it alone has as many stripes as the header says.
     pub const COUNTERS: Self = Self(11);
 }

@@ -18,9 +18,32 @@ local function logged_hits(key, value, newest, total, before_newest)
   return hits
 end
 
--- Stands in for the algorithm in sliding.lua, and adds up to `amount` units from `policy.hits`. It gives
--- what that does: true, the usage before, when all usage will be gone, the two numbers to store, the 22 bytes
--- after the header, all the entries, and the newest hit's time.
+local function by_time(a, b)
+  return a.time < b.time
+end
+
+-- The sorted `hits` without what `credits` give back. Each comes off the hit of its time, which may have
+-- joined a later one, at most `reach` away.
+local function less_credits(hits, credits, reach)
+  table.sort(credits, by_time)
+  local kept, first = {}, 1
+  for _, credit in ipairs(credits) do
+    while hits[first] and hits[first].time < credit.time do first = first + 1 end
+    local index, units = first, credit.units
+    while units > 0 and hits[index] and hits[index].time <= credit.time + reach do
+      local taken = math.min(units, hits[index].units)
+      hits[index].units, units, index = hits[index].units - taken, units - taken, index + 1
+    end
+  end
+  for _, hit in ipairs(hits) do
+    if hit.units > 0 then kept[#kept + 1] = hit end
+  end
+  return kept
+end
+
+-- Stands in for the algorithm in sliding.lua. It adds up to `amount` units from `policy.hits`, and takes off
+-- `policy.credits`. It gives what that does: true, the usage before, when all usage will be gone, the two
+-- numbers to store, the 22 bytes after the header, all the entries, and the newest hit's time.
 local function merge(policy, amount, _, _, newest, total, before_newest, value, key, now)
   local cutoff, hits, usage = now - policy.period, {}, 0
   for _, hit in ipairs(total ~= before_newest and logged_hits(key, value, newest, total, before_newest) or {}) do
@@ -30,8 +53,9 @@ local function merge(policy, amount, _, _, newest, total, before_newest, value, 
     local units = hit.time > cutoff and math.min(hit.units, amount) or 0
     if units > 0 then hits[#hits + 1], amount = { time = hit.time, units = units }, amount - units end
   end
-  if #hits == 0 then return true, 0, 0, 0, 0, nil, '', newest end
-  table.sort(hits, function(a, b) return a.time < b.time end)
+  table.sort(hits, by_time)
+  hits = less_credits(hits, policy.credits, policy.period / 1000)
+  if #hits == 0 then return true, usage, 0, 0, 0, nil, '', newest end
 
   -- Hits at one time share an entry. Past 1,000 of them, so do those in one thousandth of the period.
   local cell, entries, oldest = #hits > 1000 and math.floor(policy.period / 1000) or 1, {}, nil

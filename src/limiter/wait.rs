@@ -15,6 +15,8 @@ const LOOKAHEAD: Micros = 5 * MILLISECOND;
 /// A waiter looks for freed room this often at first, and less often the longer it has waited.
 const SHORTEST_NAP: Micros = 50 * MILLISECOND;
 const LONGEST_NAP: Micros = SECOND;
+/// A booked turn holds up others on every bucket, so a waiter on several bears this many setbacks first.
+const SETBACKS: u32 = 3;
 
 #[derive(Clone, Copy)]
 pub struct Patience {
@@ -44,6 +46,10 @@ impl Limiter {
             waiter: Waiter::new(self, hits)?,
             started: self.clock.steady()?,
             waited: 0,
+            ahead: 0,
+            books: false,
+            expected: NEVER,
+            setbacks: 0,
         };
         let decision = wait.run();
         let left = wait.waiter.leave();
@@ -65,77 +71,107 @@ struct Wait<'a> {
     waiter: Waiter<'a>,
     started: Micros,
     waited: Micros,
+    /// How many were ahead in its line when it last looked.
+    ahead: i64,
+    /// Whether it books its turn once nobody is ahead.
+    books: bool,
+    /// When it was last told that it could go, and how often that has been put off.
+    expected: Micros,
+    setbacks: u32,
 }
 
 impl<'a> Wait<'a> {
     fn run(&mut self) -> Result<Decision> {
-        let lone = (counters(self.hits).count() == 1).then(|| self.counter(0).1.algorithm);
-        let (mut books, mut expected) = (lone == Some(Algorithm::Queue), NEVER);
-        let mut ahead = if lone == Some(Algorithm::Bucket) { self.waiter.look(0)? } else { 0 };
+        if self.lone() == Some(Algorithm::Bucket) {
+            self.ahead = self.waiter.look(0)?;
+        }
         loop {
-            let is_near_queue =
-                self.waiter.line.is_some_and(|line| self.counter(line).1.algorithm == Algorithm::Queue);
-            let lookahead = if books {
-                self.time_left()
-            } else {
-                self.time_left().min(LOOKAHEAD * i64::from(is_near_queue))
-            };
-            let mut decision = match ahead {
-                0 => self.limiter.reserve(self.hits, lookahead, false)?,
+            let mut decision = match self.ahead {
+                0 => self.limiter.reserve(self.hits, self.lookahead(), false)?,
                 _ => self.limiter.attempt(Op::Peek, self.hits)?,
             };
-            let Verdict { allowed, delay, now, decider, .. } = decision.verdict;
-            if allowed && ahead == 0 {
+            let Verdict { allowed, delay, .. } = decision.verdict;
+            if allowed && self.ahead == 0 {
                 if self.take_turn(&mut decision)? {
                     return Ok(decision);
                 }
-                continue;
-            }
-            if !allowed && (delay > self.time_left() || !self.may_wait_for(&decision)) {
+            } else if !allowed && (delay > self.time_left() || !self.may_wait_for(&decision)) {
                 return Ok(decision);
-            }
-            // Callers that do not wait keep taking a lone bucket's room, so the first in line books its turn.
-            if lone == Some(Algorithm::Bucket) && ahead == 0 && !books && now + delay > expected {
-                books = true;
-                continue;
-            }
-            expected = if ahead == 0 { now + delay } else { NEVER };
-
-            let line = if allowed { self.waiter.line.unwrap_or(0) } else { decider.into() };
-            let (cost, policy) = self.counter(line);
-            if !policy.drains() || books {
-                self.waiter.leave()?;
-                ahead = 0;
-                self.sleep(delay.min(self.nap()))?;
-                continue;
-            }
-            let is_joining = self.waiter.line != Some(line);
-            ahead = self.waiter.stand(line, self.nap())?;
-            let turn = (delay as f64
-                + ahead as f64 * cost as f64 * policy.period as f64 / policy.count as f64)
-                as Micros;
-            let is_full = policy.algorithm == Algorithm::Queue
-                && decision.outcome.readings[line].usage(policy) + ahead >= policy.capacity;
-            if ahead > 0 && (self.time_left() == 0 || (is_joining && (is_full || turn > self.time_left()))) {
-                let (violated, delay) = (decision.verdict.violated | 1 << line, turn.max(1));
-                decision.verdict = Verdict {
-                    allowed: false,
-                    violated,
-                    remaining: 0,
-                    reset: delay,
-                    delay,
-                    ..decision.verdict
-                };
+            } else if !self.starts_booking(&decision.verdict)?
+                && let Some(denial) = self.nap_in_line(&decision)?
+            {
+                decision.verdict = denial;
                 return Ok(decision);
-            }
-            let early = if policy.algorithm == Algorithm::Queue { LOOKAHEAD } else { 0 };
-            self.sleep(
-                (turn - early).max(ahead.min(1) * MILLISECOND / 4).min(self.nap()).min(self.time_left()),
-            )?;
-            if ahead > 0 {
-                ahead = self.waiter.stand(line, self.nap())?;
             }
         }
+    }
+
+    /// How far ahead the next attempt may book its turn.
+    fn lookahead(&self) -> Micros {
+        let is_at_queue =
+            self.waiter.line.is_some_and(|line| self.counter(line).1.algorithm == Algorithm::Queue);
+        self.time_left().min(if self.books { NEVER } else { LOOKAHEAD * i64::from(is_at_queue) })
+    }
+
+    /// Whether it is to try again at once, and book its turn from now on. On a lone queue it is, unless others
+    /// are in line. On buckets it is when callers keep taking the room that it is first in line for.
+    fn starts_booking(&mut self, verdict: &Verdict) -> Result<bool> {
+        if self.books {
+            return Ok(false);
+        }
+        if self.lone() == Some(Algorithm::Queue) {
+            (self.books, self.ahead) = (true, self.waiter.look(0)?);
+            return Ok(self.ahead == 0);
+        }
+        let expected = if self.ahead == 0 { verdict.now + verdict.delay } else { NEVER };
+        self.setbacks += u32::from(self.ahead == 0 && expected > self.expected);
+        self.expected = expected;
+        let has = |algorithm| counters(self.hits).any(|(_, policy)| policy.algorithm == algorithm);
+        let borne = if self.lone().is_some() { 1 } else { SETBACKS };
+        self.books = self.setbacks >= borne && has(Algorithm::Bucket) && !has(Algorithm::Queue);
+        Ok(self.books)
+    }
+
+    /// Sleeps for a while, in the line of the bucket or queue that holds it up. Gives a denial instead if
+    /// that line is too long.
+    fn nap_in_line(&mut self, decision: &Decision) -> Result<Option<Verdict>> {
+        let verdict = decision.verdict;
+        let line = if verdict.allowed { self.waiter.line.unwrap_or(0) } else { verdict.decider.into() };
+        let (cost, policy) = self.counter(line);
+        if !policy.drains() || (self.books && self.ahead == 0) {
+            self.ahead = 0;
+            self.waiter.leave()?;
+            return self.sleep(verdict.delay.min(self.nap())).map(|()| None);
+        }
+        let (is_joining, is_queue) = (self.waiter.line != Some(line), policy.algorithm == Algorithm::Queue);
+        self.ahead = self.waiter.stand(line, self.nap())?;
+        let others = self.ahead as f64 * cost as f64 * policy.period as f64 / policy.count as f64;
+        let delay = verdict.delay.saturating_add(others as Micros).max(1);
+        let is_full =
+            is_queue && decision.outcome.readings[line].usage(policy) + self.ahead >= policy.capacity;
+        if self.ahead > 0 && (self.time_left() == 0 || (is_joining && (is_full || delay > self.time_left())))
+        {
+            let violated = verdict.violated | 1 << line;
+            return Ok(Some(Verdict {
+                allowed: false,
+                violated,
+                remaining: 0,
+                reset: delay,
+                delay,
+                ..verdict
+            }));
+        }
+        let span = (delay - LOOKAHEAD * i64::from(is_queue)).max(self.ahead.min(1) * MILLISECOND / 4);
+        self.sleep(span.min(self.nap()).min(self.time_left()))?;
+        if self.ahead > 0 {
+            self.ahead = self.waiter.stand(line, self.nap())?;
+        }
+        Ok(None)
+    }
+
+    /// The algorithm of the call's only policy.
+    fn lone(&self) -> Option<Algorithm> {
+        (counters(self.hits).count() == 1).then(|| self.counter(0).1.algorithm)
     }
 
     /// Sleeps until a turn that was granted. False if it had to be given back, for a block set meanwhile.

@@ -120,6 +120,26 @@ fn blocks_penalties_and_permits_hold_on_both_sides_of_an_outage() {
 }
 
 #[test]
+fn refunds_in_an_outage_reach_redis_and_a_failed_reset_changes_nothing() {
+    let (servers, time) = (Servers::start(), Time::new());
+    let [a, b] = two_hosts(&servers, &time);
+    for limit in KINDS.map(limit) {
+        let take = |_| (time.advance(MILLISECOND), charge(&a.limiter, "k", &limit, 4)).1;
+        let before = [0; 3].map(take);
+        a.cut();
+        let during = [0; 2].map(take);
+        assert!(a.limiter.reset(b"k", &limit).is_err() && a.limiter.block(b"k", &limit, HOUR).is_err());
+        for decision in [&before[1], &during[0], &before[0]] {
+            assert!(a.limiter.settle(decision, |_| Some(1)).unwrap());
+        }
+        assert_eq!(a.admits("k", &limit, 2), 2);
+        a.mend();
+        a.pay(1);
+        assert_eq!([&a, &b].map(|host| peek(&host.limiter, "k", &limit).remaining), [7, 7], "{limit}");
+    }
+}
+
+#[test]
 fn the_newest_reading_counts() {
     let (servers, time) = (Servers::start(), Time::new());
     let [a, b] = two_hosts(&servers, &time);

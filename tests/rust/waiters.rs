@@ -206,3 +206,25 @@ fn waiters_on_a_bucket_go_in_order_whatever_their_costs_and_are_not_starved() {
         assert!(times.is_sorted() && times[4] < 4 * SECOND, "{times:?}");
     }
 }
+
+#[test]
+fn a_waiter_on_several_limits_is_not_starved_by_those_on_one() {
+    let (queue, bucket) = ("10/second queue 20", "10/second burst 10");
+    for (limits, cost) in [([("x", queue), ("y", "1000/minute")], 1), ([("x", bucket), ("y", bucket)], 5)] {
+        let runs = on_each_store(5, |worker| {
+            let mut admitted = Vec::new();
+            worker.sleep(if worker.index == 4 { 2 * SECOND } else { 0 });
+            while worker.now() < START + 8 * SECOND {
+                let own = if worker.index == 4 { &limits[..] } else { &limits[worker.index % 2..][..1] };
+                admitted.push(
+                    worker.wait(own, if worker.index == 4 { cost } else { 1 }, 5 * SECOND).verdict.allowed,
+                );
+                worker.sleep(if own[0].1 == "1000/minute" { SECOND } else { MILLISECOND });
+            }
+            admitted
+        });
+        for admitted in runs {
+            assert!(admitted[4].len() >= 2 && !admitted[4].contains(&false), "{limits:?}: {:?}", admitted[4]);
+        }
+    }
+}

@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use crate::algorithm::{Algorithm, Spec};
 use crate::time::Micros;
 
-/// Past this many hits on a sliding window, those in the same thousandth of the period are kept as one.
-const EXACT_HITS: usize = 1000;
+/// Past this many entries on a sliding window, those in the same thousandth of the period are kept as one.
+const EXACT_ENTRIES: usize = 1000;
+/// Refunds come in any order of time, so they may not merge. Further ones are dropped, which only denies.
+const MAX_CREDITS: usize = 2000;
 
-/// Its totals only run on, so that Redis can tell which part it has already been paid.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Debt {
     /// The counter's key in Redis, and its policy as text, so that any caller can pay it.
@@ -16,17 +17,24 @@ pub struct Debt {
     pub policy: String,
     /// Higher than that of this host's earlier debts on the counter.
     pub id: i64,
-    /// The total that is known to be paid, or that no longer counts.
-    pub paid: i64,
-    /// Each one's time, and the running total with it.
-    pub hits: Vec<(Micros, i64)>,
-    /// Usage that Redis had and that was given back here, and when that was charged.
-    pub credit: i64,
-    pub credited_at: Micros,
+    pub hits: Series,
+    /// What was given back, at the times of the charges that it came off.
+    pub credits: Series,
     pub in_flight: InFlight,
     pub blocked_until: Micros,
-    /// When the counter's usage on this host is gone, and the debt with it.
+    /// When the counter's usage on this host is gone.
+    pub empty_at: Micros,
+    /// When the debt stops counting. That is later than `empty_at` if credit emptied the counter.
     pub ends: Micros,
+}
+
+/// Units with their times. Its totals only run on, so Redis can tell which part it has already had.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Series {
+    /// The total that Redis is known to have, or that no longer counts.
+    pub settled: i64,
+    /// Each one's time, and the running total with it.
+    pub entries: Vec<(Micros, i64)>,
 }
 
 /// A debt's first units, if they were sent to Redis and had no answer. Redis may have charged them itself.
@@ -42,8 +50,8 @@ impl Debt {
     pub fn note_in_flight(&mut self, units: i64, sent: Micros, given_up: Micros) {
         // Once there is a debt no charge is sent before it is paid, so only calls made together can follow.
         match self.in_flight {
-            _ if self.total() == 0 => self.in_flight = InFlight { units, sent, given_up },
-            first if first.units == self.total() && sent < first.given_up => {
+            _ if self.hits.total() == 0 => self.in_flight = InFlight { units, sent, given_up },
+            first if first.units == self.hits.total() && sent < first.given_up => {
                 self.in_flight =
                     InFlight { units: first.units + units, sent: sent.min(first.sent), given_up };
             }
@@ -51,77 +59,59 @@ impl Debt {
         }
     }
 
-    pub fn total(&self) -> i64 {
-        self.hits.last().map_or(self.paid, |&(_, total)| total)
+    /// Negative units are credit for a charge of that time.
+    pub fn add(&mut self, spec: &Spec, time: Micros, units: i64, now: Micros) {
+        let series = if units < 0 { &mut self.credits } else { &mut self.hits };
+        series.drop_expired(spec, now);
+        if units > 0 || series.entries.len() < MAX_CREDITS {
+            series.add(spec, time, units.abs());
+        }
     }
 
-    pub fn add(&mut self, spec: &Spec, time: Micros, units: i64) {
+    /// Takes off what Redis has confirmed. True if nothing is left, which another worker may have added.
+    pub fn settle(&mut self, paid: &Self) -> bool {
+        self.hits.settle(paid.hits.total());
+        self.credits.settle(paid.credits.total());
+        self.hits.entries.is_empty()
+            && self.credits.entries.is_empty()
+            && self.blocked_until == paid.blocked_until
+    }
+}
+
+impl Series {
+    fn total(&self) -> i64 {
+        self.entries.last().map_or(self.settled, |&(_, total)| total)
+    }
+
+    fn add(&mut self, spec: &Spec, time: Micros, units: i64) {
         let (total, is_sliding) = (self.total() + units, spec.algorithm == Algorithm::Sliding);
-        let counts_for = if is_sliding { spec.period } else { 2 * spec.period };
-        if matches!(spec.algorithm, Algorithm::Sliding | Algorithm::Approximate) {
-            let expired = self.hits.iter().take_while(|(made, _)| *made <= time - counts_for).last();
-            self.forget(expired.map_or(0, |&(_, total)| total));
-        }
         let cell = match spec.algorithm {
-            Algorithm::Sliding if self.hits.len() < EXACT_HITS => 1,
-            Algorithm::Sliding => spec.period / EXACT_HITS as i64,
+            Algorithm::Sliding if self.entries.len() < EXACT_ENTRIES => 1,
+            Algorithm::Sliding => spec.period / EXACT_ENTRIES as i64,
             Algorithm::Approximate => spec.period,
             _ => Micros::MAX,
         };
-        match self.hits.last_mut() {
+        match self.entries.last_mut() {
             // A sliding window's hits must not count too briefly. For the others, the first opens the window.
-            Some(last) if last.0 / cell >= time / cell => {
-                *last = (if is_sliding { time.max(last.0) } else { last.0 }, total)
+            Some(last) if last.0 / cell == time / cell => {
+                *last = (if is_sliding { time.max(last.0) } else { time.min(last.0) }, total);
             }
-            _ => self.hits.push((time, total)),
+            _ => self.entries.push((time, total)),
         }
     }
 
-    /// Takes units off the hit that was made at `made`, or with no such time off the newest. Gives how many
-    /// it did not have.
-    pub fn give_back(&mut self, spec: &Spec, made: Option<Micros>, mut units: i64) -> i64 {
-        let places = match made {
-            None => 0..self.hits.len(),
-            Some(made) if spec.algorithm == Algorithm::Sliding => {
-                let place = self.hits.partition_point(|&(time, _)| time < made);
-                let is_it = self
-                    .hits
-                    .get(place)
-                    .is_some_and(|&(time, _)| time - made <= spec.period / EXACT_HITS as i64);
-                place..place + usize::from(is_it)
-            }
-            Some(made) => {
-                let after = self.hits.partition_point(|&(time, _)| time <= made);
-                after.saturating_sub(1)..after
-            }
+    fn drop_expired(&mut self, spec: &Spec, now: Micros) {
+        let memory = match spec.algorithm {
+            Algorithm::Sliding => spec.period,
+            Algorithm::Approximate => 2 * spec.period,
+            _ => return,
         };
-        for place in places.rev() {
-            let before = place.checked_sub(1).map_or(self.paid, |earlier| self.hits[earlier].1);
-            let taken = units.min(self.hits[place].1 - before);
-            self.hits[place..].iter_mut().for_each(|(_, total)| *total -= taken);
-            units -= taken;
-        }
-        units
+        let expired = self.entries.iter().take_while(|(time, _)| *time <= now - memory).last();
+        self.settle(expired.map_or(0, |&(_, total)| total));
     }
 
-    /// All credit goes to the earliest time, which never frees more than it should.
-    pub fn add_credit(&mut self, charged_at: Micros, units: i64) {
-        self.credited_at = if self.credit == 0 { charged_at } else { self.credited_at.min(charged_at) };
-        self.credit += units;
-    }
-
-    /// Drops the hits up to that total.
-    pub fn forget(&mut self, total: i64) {
-        self.paid = self.paid.max(total.min(self.total()));
-        let paid = self.paid;
-        self.hits.retain(|&(_, total)| total > paid);
-    }
-
-    /// A bucket is paid as of now, so it is owed no more than is left in it here.
-    pub fn forget_drained(&mut self, spec: &Spec, now: Micros) {
-        if spec.drains() {
-            let left = (i128::from((self.ends - now).max(0)) * i128::from(spec.count)) as u128;
-            self.forget(self.total() - left.div_ceil(spec.period as u128).min(i64::MAX as u128) as i64);
-        }
+    fn settle(&mut self, total: i64) {
+        self.settled = self.settled.max(total);
+        self.entries.retain(|&(_, later)| later > total);
     }
 }

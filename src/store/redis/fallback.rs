@@ -67,8 +67,9 @@ impl<'a> Fallback<'a> {
 
     /// What `on_failure` makes of a call that Redis did not answer.
     pub fn stand_in(&self, session: &Session, error: Error, op: Op, hits: &[Hit]) -> Result<Outcome> {
-        match self.covers(&error).then(|| self.decide(session, op, hits, !is_unsent(&error))) {
-            Some(Ok(outcome)) if !matches!(op, Op::Block(_) | Op::Reset) => Ok(outcome),
+        let takes_over = self.covers(&error) && !matches!(op, Op::Block(_) | Op::Reset);
+        match takes_over.then(|| self.decide(session, op, hits, !is_unsent(&error))) {
+            Some(Ok(outcome)) => Ok(outcome),
             _ => self.context.outcome_after(error, op, hits),
         }
     }
@@ -155,17 +156,16 @@ impl<'a> Fallback<'a> {
             shm::counters::apply(self.memory, if op == Op::Adjust { Op::Peek } else { op }, &reading, now)?;
         for ((hit, policy), reading) in counters(hits).zip(&outcome.readings) {
             let is_charged = op.is_charge() && outcome.admitted && hit.cost > 0 && !policy.follows;
-            let may_block = matches!(op, Op::Block(_)) || (op.penalizes() && policy.penalty > 0);
-            if is_charged || op == Op::Reset || (may_block && reading.is_blocked()) {
+            if is_charged || (op.penalizes() && policy.penalty > 0 && reading.is_blocked()) {
                 let ends = self.edit(hit, policy, now, 0, |counter| ends(counter, policy, now))?;
-                // With no room for the debt the hit still stands, and the table says that it is full.
-                _ = self.ledger.edit(hit.key, policy, now, |debt| {
-                    (debt.ends, debt.blocked_until) = (ends, reading.blocked_until);
+                self.ledger.edit(hit.key, policy, now, |debt| {
+                    (debt.empty_at, debt.ends, debt.blocked_until) =
+                        (ends, if is_charged { ends } else { ends.max(debt.ends) }, reading.blocked_until);
                     if is_charged && was_in_flight {
                         debt.note_in_flight(hit.cost, sent, now);
                     }
                     if is_charged {
-                        debt.add(policy, reading.at, hit.cost);
+                        debt.add(policy, reading.at, hit.cost, now);
                     }
                 });
             }
@@ -174,22 +174,19 @@ impl<'a> Fallback<'a> {
     }
 
     fn adjust(&self, hit: &Hit, policy: &Policy, charge: Option<&Reading>, now: Micros) -> Result<()> {
-        let (at, units, ends) = self.edit(hit, policy, now, 1, |counter| {
-            let mut reading = counter.read(policy, now, 0);
-            let (before, ends_before) = (reading, counter.ends(policy, &reading));
+        let (time, units, ends_before, ends) = self.edit(hit, policy, now, 1, |counter| {
+            let before = counter.read(policy, now, 0);
+            let (mut reading, newest, ends_before) =
+                (before, counter.state.stamp, counter.ends(policy, &before));
             _ = counter.add(policy, &mut reading, hit.cost, 0, charge);
-            // A credit has to reach Redis even if it leaves nothing here.
-            (reading.at, reading.more_than(&before), counter.ends(policy, &reading).max(ends_before))
+            let time = if hit.cost > 0 { reading.at } else { charge.map_or(newest, |charge| charge.at) };
+            (time, reading.more_than(&before), ends_before, counter.ends(policy, &reading))
         })?;
         if units != 0 {
-            _ = self.ledger.edit(hit.key, policy, now, |debt| {
-                let made = charge.map(|charge| charge.at);
-                debt.ends = ends;
-                if units > 0 {
-                    debt.add(policy, at, units);
-                } else if let credit @ 1.. = debt.give_back(policy, made, -units) {
-                    debt.add_credit(made.unwrap_or(at), credit);
-                }
+            self.ledger.edit(hit.key, policy, now, |debt| {
+                // Credit has to reach Redis even if it leaves nothing here.
+                (debt.empty_at, debt.ends) = (ends, ends.max(ends_before));
+                debt.add(policy, time, units, now);
             });
         }
         Ok(())

@@ -138,17 +138,28 @@ impl Leases {
         }
         self.swept_at.set(started);
         let take_unspent = |subject| {
-            let bytes = records::edit(memory, Shelf::Leases, subject, *now, |record| record.bytes.clone()).ok()?;
-            let reminder = postcard::from_bytes(&bytes).ok().filter(|it: &Reminder| it.prefix == session.prefix)?;
-            if notes::get(memory, subject, started).is_some_and(|lease: Lease| started - lease.sent < reminder.term) {
+            let bytes =
+                records::edit(memory, Shelf::Leases, subject, *now, |record| record.bytes.clone()).ok()?;
+            let reminder =
+                postcard::from_bytes(&bytes).ok().filter(|it: &Reminder| it.prefix == session.prefix)?;
+            if notes::get(memory, subject, started)
+                .is_some_and(|lease: Lease| started - lease.sent < reminder.term)
+            {
                 return None;
             }
             records::edit(memory, Shelf::Leases, subject, *now, |record| record.bytes.clear()).ok()?;
-            let unspent = notes::edit(memory, subject, started, |note: &mut Option<Lease>| note.as_mut()?.take_unspent())??;
+            let unspent = notes::edit(memory, subject, started, |note: &mut Option<Lease>| {
+                note.as_mut()?.take_unspent()
+            })??;
             Some((reminder.key.to_vec(), Limit::parse(reminder.limit.as_bytes()).ok()?, [unspent]))
         };
-        let ended: Vec<_> = records::scan(memory, Shelf::Leases, *now, REMINDERS_PER_SWEEP).into_iter().filter_map(take_unspent).collect();
-        let refunds = ended.iter().map(|(key, limit, charge)| Hit::new(key, limit, 0).corrected(-charge[0].usage(&limit.policies()[0]), charge));
+        let ended: Vec<_> = records::scan(memory, Shelf::Leases, *now, REMINDERS_PER_SWEEP)
+            .into_iter()
+            .filter_map(take_unspent)
+            .collect();
+        let refunds = ended.iter().map(|(key, limit, charge)| {
+            Hit::new(key, limit, 0).corrected(-charge[0].usage(&limit.policies()[0]), charge)
+        });
         let refunds: Vec<Hit> = refunds.collect();
         let requests: Vec<Request> = refunds.chunks(1).map(|refund| (Command::Refund, refund)).collect();
         if !requests.is_empty() {
@@ -247,9 +258,16 @@ impl Leasing<'_> {
         });
         if left > 0 {
             let Context { memory, now, .. } = session.context;
-            let reminder = Reminder { prefix: session.prefix, key: self.hit.key, limit: self.hit.limit.text(), term: self.term };
+            let reminder = Reminder {
+                prefix: session.prefix,
+                key: self.hit.key,
+                limit: self.hit.limit.text(),
+                term: self.term,
+            };
             let bytes = postcard::to_allocvec(&reminder).expect("a reminder is plain data");
-            _ = records::edit(memory, Shelf::Leases, self.subject, *now, |record| *record = Record { bytes, expires: now + MAX_PERIOD });
+            _ = records::edit(memory, Shelf::Leases, self.subject, *now, |record| {
+                *record = Record { bytes, expires: now + MAX_PERIOD }
+            });
         }
         outcome.readings[0] = outcome.readings[0].with_more(-ahead);
         outcome

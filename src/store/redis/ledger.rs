@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::SmallVec;
 
 use super::client::Call;
-use super::debt::Debt;
+use super::debt::{Debt, InFlight};
 use super::keys::push_name;
 use super::script;
 use super::session::Session;
@@ -14,6 +14,7 @@ use crate::algorithm::Algorithm;
 use crate::decision::{Hit, Op};
 use crate::error::{Error, Result};
 use crate::limit::{Limit, Policy};
+use crate::store::host::Event;
 use crate::store::shm::Namespace;
 use crate::store::shm::records::{self, Record, Shelf};
 use crate::time::{Clock, MILLISECOND, Micros, uptime};
@@ -44,32 +45,26 @@ impl<'a> Ledger<'a> {
         !self.is_empty() && self.get(self.id(key, policy), now).is_some()
     }
 
-    /// Changes the counter's debt, which starts afresh if it has none or its usage has ended.
-    pub fn edit<R>(
-        &self,
-        key: &[u8],
-        policy: &Policy,
-        now: Micros,
-        edit: impl FnOnce(&mut Debt) -> R,
-    ) -> Result<R> {
-        let id = Clock::System.now()?;
-        self.replace(self.id(key, policy), now, |debt| {
-            let old = debt.take().unwrap_or_default();
-            let new = debt.insert(if old.ends > now {
-                old
-            } else {
+    /// Changes the counter's debt, which starts afresh if it has none or it has ended. With no room for it
+    /// the hit still stands, and that counts as an eviction.
+    pub fn edit(&self, key: &[u8], policy: &Policy, now: Micros, edit: impl FnOnce(&mut Debt)) {
+        let saved = self.replace(self.id(key, policy), now, |debt| {
+            let debt = debt.get_or_insert_default();
+            if debt.ends <= now {
                 let mut name = Arguments::default();
                 push_name(&mut name, self.prefix, key, &policy.counter);
-                Debt {
+                let id = Clock::System.now().unwrap_or(now).max(debt.id + 1);
+                *debt = Debt {
                     name: name.list()[0].into(),
-                    id: id.max(old.id + 1),
-                    blocked_until: old.blocked_until,
+                    id,
+                    blocked_until: debt.blocked_until,
                     ..Debt::default()
-                }
-            });
-            new.policy = policy.to_string();
-            edit(new)
-        })
+                };
+            }
+            debt.policy = policy.to_string();
+            edit(debt);
+        });
+        self.memory.segment().stats().count(Event::Eviction, saved.is_err().into());
     }
 
     /// Pays the debts on these hits' counters, which must come before Redis is asked about them. Gives the
@@ -144,20 +139,17 @@ impl<'a> Ledger<'a> {
                 &Hit::new(b"", limit, 0),
                 timing.without_deadline(),
             );
-            arguments.numbers([
-                debt.id,
-                debt.paid,
-                debt.ends,
-                debt.blocked_until,
-                debt.credit,
-                debt.credited_at,
-            ]);
-            arguments.numbers([debt.in_flight.units, debt.in_flight.sent, debt.in_flight.given_up]);
-            debt.hits.iter().for_each(|&(time, total)| arguments.numbers([time, total]));
+            let InFlight { units, sent, given_up } = debt.in_flight;
+            arguments.numbers([debt.id, debt.ends, debt.empty_at, debt.blocked_until, units, sent, given_up]);
             arguments.close();
+            for series in [&debt.hits, &debt.credits] {
+                arguments.numbers([series.settled]);
+                series.entries.iter().for_each(|&(time, total)| arguments.numbers([time, total]));
+                arguments.close();
+            }
         }
         let (names, arguments) = (names.list(), arguments.list());
-        let calls = payments.iter().zip(names.chunks(2).zip(arguments.chunks(2))).map(
+        let calls = payments.iter().zip(names.chunks(2).zip(arguments.chunks(4))).map(
             |(payment, (keys, arguments))| {
                 let script = script::PAY.script([payment.limit.policies()[0].algorithm].into_iter());
                 Call { script, slot: session.client.slot(keys[0]), keys, arguments }
@@ -166,13 +158,7 @@ impl<'a> Ledger<'a> {
         let answers = session.run(&calls.collect::<SmallVec<[Call; 1]>>());
         let note_paid = |Payment { id, debt: sent, .. }: &Payment| {
             self.replace(*id, timing.now, |debt| {
-                // Another worker may have added to it meanwhile.
-                let is_settled = |debt: &mut Debt| {
-                    debt.forget(sent.total());
-                    debt.hits.is_empty()
-                        && (debt.credit, debt.blocked_until) == (sent.credit, sent.blocked_until)
-                };
-                debt.take_if(|debt| debt.id == sent.id && is_settled(debt));
+                _ = debt.take_if(|debt| debt.id == sent.id && debt.settle(sent))
             })
         };
         answers
@@ -183,9 +169,8 @@ impl<'a> Ledger<'a> {
     }
 
     fn payment(&self, id: u128, now: Micros) -> Option<Payment> {
-        let mut debt = self.get(id, now)?;
+        let debt = self.get(id, now)?;
         let limit = Limit::parse(debt.policy.as_bytes()).ok()?;
-        debt.forget_drained(&limit.policies()[0], now);
         Some(Payment { id, debt, limit })
     }
 

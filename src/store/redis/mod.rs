@@ -69,7 +69,11 @@ impl Store for RedisStore {
         decision.outcome = outcome?;
         decision.conclude(op, hits);
         flood.map_or(Ok(()), |flood| flood.note(session, &decision.verdict))?;
-        if decision.verdict.degraded { Ok(()) } else { fallback.ledger.pay_some(session) }
+        if decision.verdict.degraded {
+            return Ok(());
+        }
+        self.leases.sweep(session, &fallback);
+        fallback.ledger.pay_some(session)
     }
 
     fn apply_each(&self, context: &Context, hits: &[Hit], each: &mut dyn FnMut(&Hit, Outcome)) -> Result<()> {

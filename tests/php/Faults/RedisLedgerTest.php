@@ -35,6 +35,23 @@ final class RedisLedgerTest extends RedisFaultCase
         self::assertNotNull($limiter->acquire('busy', 1));
     }
 
+    public function testARefundCountsEvenIfItsHitWasPaidByACallThatTimedOut(): void
+    {
+        $server = new RedisServer();
+        $limiter = new \RateLimiter($server->dsn(self::BRISK));
+        $policies = ['1000/month', '1000/day', '3/day burst 1000'];
+        $limiter->consume('key', $limit = implode(';', $policies));
+
+        $server->freeze();
+        $decision = $limiter->consume('key', $limit, 900);
+        $limiter->peek('key', $limit);
+        self::assertTrue($decision->settle(50));
+        $server->thaw();
+        self::assertRecovers($limiter, 'other');
+
+        array_map(fn ($policy) => self::assertAdmitted(949, $limiter->peek('key', $policy)), $policies);
+    }
+
     public function testAPaymentWhoseAnswerIsLostCountsOnce(): void
     {
         $proxy = new FaultyProxy($server = new RedisServer());

@@ -2,27 +2,36 @@
 --
 -- A host sends a debt until it hears that it was paid, so each unit must count once however often it comes.
 -- For that a debt's totals only run on, and KEYS[2] keeps a receipt: the id of this host's newest debt on the
--- counter, and how much of it has been paid and credited.
+-- counter, and the totals of its hits and of its credits that have been applied.
 local read_policy, update, adjust, merge = ...
 
-local key, policy, now = KEYS[1], read_policy(ARGV[1])
--- `paid` is the total already known to be paid, and `ends` when the debt stops counting. `credit` is usage
--- from `credited_at` that the host gave back. The first `in_flight` units were sent here between `sent` and
--- `given_up`, and had no answer. Then come the hits, each a time and the running total with it.
-local id, paid, ends, blocked_until, credit, credited_at, in_flight, sent, given_up, offset =
-  struct.unpack('<ddddddddd', ARGV[2])
+-- Reads a series: the total that the host knows to be applied, and then entries, each a time and the running
+-- total with it. Gives those beyond the total `applied`, the sum of their units, and the new total.
+local function unapplied(bytes, applied)
+  local entries, sum = {}, 0
+  applied = math.max(applied, (struct.unpack('<d', bytes)))
+  for offset = 9, #bytes, 16 do
+    local time, total = struct.unpack('<dd', bytes, offset)
+    if total > applied then
+      entries[#entries + 1], sum, applied = { time = time, units = total - applied }, sum + total - applied, total
+    end
+  end
+  return entries, sum, applied
+end
 
-local _, _, value = update('check', policy, key, nil, now)
-local receipt, last_id, last_paid, credited = redis.call('GET', KEYS[2]), 0, 0, 0
-if receipt then last_id, last_paid, credited = struct.unpack('<ddd', receipt) end
+local key, policy, now = KEYS[1], read_policy(ARGV[1])
+-- The debt stops counting at `ends`, and the host's counter is empty at `empty_at`. The first `in_flight`
+-- units were sent here between `sent` and `given_up`, and had no answer.
+local id, ends, empty_at, blocked_until, in_flight, sent, given_up = struct.unpack('<ddddddd', ARGV[2])
+
+local _, _, value, usage = update('check', policy, key, nil, now)
+local receipt, last_id, paid, credited = redis.call('GET', KEYS[2]), 0, 0, 0
+if receipt then last_id, paid, credited = struct.unpack('<ddd', receipt) end
 if id < last_id then return '' end
-if id == last_id then
-  paid = math.max(paid, last_paid)
-else
+if id > last_id then
   -- If the counter was last written while those units were in flight, they have been charged already.
   local stamp = value ~= '' and struct.unpack('<d', value, 2) or 0
-  if stamp >= sent and stamp <= given_up then paid = math.max(paid, in_flight) end
-  credited = 0
+  paid, credited = stamp >= sent and stamp <= given_up and in_flight or 0, 0
 end
 
 if blocked_until > now then
@@ -30,34 +39,33 @@ if blocked_until > now then
 end
 if ends <= now then return '' end
 
--- Credit comes first, so that it frees only what Redis had before these hits.
-if credit > credited then
-  policy.charged_at = credited_at
-  value, credited = adjust(policy, key, value, now, credited - credit), credit
-end
+local hits, hit_units, hits_total = unapplied(ARGV[3], paid)
+local credits, credit_units, credits_total = unapplied(ARGV[4], credited)
+if hit_units + credit_units == 0 then return '' end
 
-local hits, units = {}, 0
-while offset <= #ARGV[2] do
-  local time, total
-  time, total, offset = struct.unpack('<dd', ARGV[2], offset)
-  if total > paid then
-    hits[#hits + 1], units = { time = time, units = total - paid }, units + total - paid
-    paid = total
-  end
-end
-
--- A fixed window that has to be opened ends when the host's did.
-policy.calendar = { ends, ends, ends, ends }
-if policy.letter == 's' and units > 0 then
-  policy.algorithm, policy.hits, policy.charged_at = merge, hits, hits[1].time
-  adjust(policy, key, value, now, units)
+if policy.letter == 's' then
+  -- A sliding window takes each at its own time. The amount only caps them, and 0 would write nothing.
+  policy.algorithm, policy.hits, policy.credits, policy.charged_at = merge, hits, credits, hits[1] and hits[1].time
+  adjust(policy, key, value, now, math.max(hit_units, 1))
+elseif policy.letter == 'b' or policy.letter == 'q' then
+  -- A bucket is paid as of now: no more than is left in the host's, and enough to be no emptier than that.
+  local level = math.ceil(math.max(empty_at - now, 0) * policy.count / policy.period)
+  local amount = math.max(math.min(hit_units - credit_units, level), level - usage)
+  policy.charged_at = amount > 0 and hits[1] and hits[1].time or nil
+  adjust(policy, key, value, now, amount)
 else
+  -- A fixed window that has to be opened ends when the host's did.
+  policy.calendar = { ends, ends, ends, ends }
   for _, hit in ipairs(hits) do
     policy.charged_at = hit.time
     value = adjust(policy, key, value, now, hit.units)
   end
+  for _, credit in ipairs(credits) do
+    policy.charged_at = credit.time
+    value = adjust(policy, key, value, now, -credit.units)
+  end
 end
 
-redis.call('SET', KEYS[2], struct.pack('<ddd', id, paid, credited))
+redis.call('SET', KEYS[2], struct.pack('<ddd', id, hits_total, credits_total))
 redis.call('PEXPIREAT', KEYS[2], string.format('%d', math.ceil(ends / 1000)))
 return ''

@@ -67,11 +67,12 @@ final class RedisOutageTest extends RedisFaultCase
 
     public function testAnUnknownErrorInAScriptIsAnOutageThatNamesItsLine(): void
     {
-        $server = new RedisServer(['rename-command SET ""']);
-        $limiter = new \RateLimiter($server->dsn(['on_failure' => 'throw'] + self::PATIENT));
+        $proxy = new FaultyProxy(RedisServer::shared());
+        $proxy->set('replace', "-ERR user_script:7: attempt to compare nil script: 1f, on @user_script:7.\r\n");
+        $limiter = new \RateLimiter($proxy->dsn(['on_failure' => 'throw'] + self::PATIENT));
 
         $this->expectException(StoreException::class);
-        $this->expectExceptionMessageMatches('/answered "ERR .*Unknown .* command.* from line \d+ of the script$/');
+        $this->expectExceptionMessageMatches('/answered "ERR .*attempt to compare nil.* from line 7 of the script$/');
         $limiter->consume('key', self::ROOMY);
     }
 

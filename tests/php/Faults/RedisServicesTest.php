@@ -149,6 +149,7 @@ final class RedisServicesTest extends RedisFaultCase
     }
 
     #[TestWith(['EVAL', 'runs scripts'])]
+    #[TestWith(['SET', 'Redis 6.0 or later'])]
     public function testAServerThatLacksWhatTheScriptsNeedIsAMistake(string $command, string $cause): void
     {
         $server = new RedisServer(["rename-command $command \"\""]);

@@ -46,7 +46,8 @@ const MISTAKES: [(&str, &str); 4] = [
     ("command is not available", UNFIT),
 ];
 /// Phrases, in lower case, with which a server says that it lacks something that a script uses.
-const LACKS: [&str; 10] = [
+const LACKS: [&str; 11] = [
+    "command called from",
     "not allowed from script",
     "unknown command",
     "unsupported command",
@@ -216,6 +217,7 @@ pub mod tests {
     #[test]
     fn a_server_that_can_never_run_the_script_is_a_mistake() {
         for line in [
+            "ERR Unknown Redis command called from script script: 1f, on @user_script:4.",
             "ERR Unknown command called from script script: 1f, on @user_script:4.",
             "ERR This Redis command is not allowed from script script: 1f, on @user_script:13.",
             "ERR user_script:4: Script attempted to access nonexistent global variable 'struct'",

@@ -53,7 +53,7 @@ impl Counter<'_> {
     }
 
     /// Goes on from another store's reading, unless it has a newer one. That needs one free entry in the log.
-    pub fn resume(&mut self, spec: &Spec, reading: &Reading) {
+    pub fn resume(&mut self, spec: &Spec, reading: &Reading, added: i64) {
         // Answers can overtake each other, though not by much. Beyond that, the store's clock has stepped.
         if (1..SECOND).contains(&(self.state.stamp - reading.at)) {
             return;
@@ -63,7 +63,7 @@ impl Counter<'_> {
         }
         let Self { state, log } = self;
         state.blocked_until = reading.blocked_until;
-        with_meter!(spec.algorithm, M => reading.meter.unpack::<M>().resume(spec, state, log, reading.now, reading.at));
+        with_meter!(spec.algorithm, M => reading.meter.unpack::<M>().resume(spec, state, log, reading, added));
     }
 
     /// When the usage of a counter just read or changed is gone. Zero if there is none.

@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::Reading;
 use super::log::{Log, LogFull};
 use super::spec::Spec;
 use crate::time::{Micros, NEVER};
@@ -30,9 +31,9 @@ pub trait Meter: Pod {
         change: Change<Self>,
     ) -> Result<(), LogFull>;
 
-    /// Makes what is stored here go on from a meter that another store read at `at`.
-    fn resume(self, _: &Spec, state: &mut State, _: &mut Log, _now: Micros, at: Micros) {
-        state.store(at, self);
+    /// Makes what is stored here go on from a meter that another store read, having just added `added`.
+    fn resume(self, _: &Spec, state: &mut State, _: &mut Log, reading: &Reading, _added: i64) {
+        state.store(reading.at, self);
     }
 
     /// The last time at which a hit that is added now may go, and still count where it should.

@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::meter::{Change, MAX_USAGE, Meter, State};
-use super::{Entry, Log, LogFull, Spec, in_order};
+use super::{Entry, Log, LogFull, Reading, Spec, in_order};
 use crate::time::Micros;
 
 /// Past this limit or this many entries, hits in the same thousandth of the period share an entry.
@@ -94,10 +94,11 @@ impl Meter for Gauge {
 
     /// A reading has no hits' times, but this log has those that earlier readings showed. Units that are new
     /// since then are put at `at`, which is never too early, and the oldest go until the usage agrees.
-    fn resume(self, spec: &Spec, state: &mut State, log: &mut Log, now: Micros, at: Micros) {
-        let mut known = Self::read(spec, state, log, now, 0);
+    fn resume(self, spec: &Spec, state: &mut State, log: &mut Log, reading: &Reading, added: i64) {
+        let (mut known, at) = (Self::read(spec, state, log, reading.now, 0), reading.at);
+        // The running total tells what came since, unless it has started again.
         let came = self.total.wrapping_sub(known.total) & MAX_USAGE;
-        let new = (if came <= self.used { came } else { 0 }).max(self.used - known.used);
+        let new = (if came <= self.used { came } else { 0 }).max(self.used - known.used).max(added);
         if new > 0 && known.add(spec, state, log, Change { at, turn: at, units: new, charge: None }).is_err()
         {
             // With no room for an entry, the newest hit moves up to join them.

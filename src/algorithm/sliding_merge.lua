@@ -22,17 +22,26 @@ local function by_time(a, b)
   return a.time < b.time
 end
 
+-- Takes up to `units` off a hit, and gives the rest.
+local function take(hit, units)
+  local taken = math.min(units, hit.units)
+  hit.units = hit.units - taken
+  return units - taken
+end
+
 -- The sorted `hits` without what `credits` give back. Each comes off the hit of its time, which may have
--- joined a later one, at most `reach` away.
+-- joined a later one, at most `reach` away. What that cannot cover comes off the hits before it.
 local function less_credits(hits, credits, reach)
   table.sort(credits, by_time)
   local kept, first = {}, 1
   for _, credit in ipairs(credits) do
     while hits[first] and hits[first].time < credit.time do first = first + 1 end
-    local index, units = first, credit.units
-    while units > 0 and hits[index] and hits[index].time <= credit.time + reach do
-      local taken = math.min(units, hits[index].units)
-      hits[index].units, units, index = hits[index].units - taken, units - taken, index + 1
+    local later, earlier, units = first, first - 1, credit.units
+    while units > 0 and hits[later] and hits[later].time <= credit.time + reach do
+      later, units = later + 1, take(hits[later], units)
+    end
+    while units > 0 and hits[earlier] do
+      earlier, units = earlier - 1, take(hits[earlier], units)
     end
   end
   for _, hit in ipairs(hits) do

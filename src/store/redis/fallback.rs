@@ -206,7 +206,7 @@ impl<'a> Fallback<'a> {
                     _ = counter.add(policy, &mut known, own, op.turn(), charge);
                 }
                 if !is_behind {
-                    counter.resume(policy, reading);
+                    counter.resume(policy, reading, own);
                 }
                 is_new
             });

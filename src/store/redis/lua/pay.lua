@@ -51,8 +51,13 @@ elseif policy.letter == 'b' or policy.letter == 'q' then
   -- A bucket is paid as of now: no more than is left in the host's, and enough to be no emptier than that.
   local level = math.ceil(math.max(empty_at - now, 0) * policy.count / policy.period)
   local amount = math.max(math.min(hit_units - credit_units, level), level - usage)
-  policy.charged_at = amount > 0 and hits[1] and hits[1].time or nil
-  adjust(policy, key, value, now, amount)
+  -- The credits go in and out again, because later refunds reckon with all that was given back.
+  if amount + credit_units > 0 then
+    policy.charged_at = hits[1] and hits[1].time
+    value = adjust(policy, key, value, now, amount + credit_units)
+  end
+  policy.charged_at = nil
+  adjust(policy, key, value, now, math.min(amount + credit_units, 0) - credit_units)
 else
   -- A fixed window that has to be opened ends when the host's did.
   policy.calendar = { ends, ends, ends, ends }

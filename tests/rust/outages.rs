@@ -252,8 +252,9 @@ fn with_one_host_outages_change_nothing_on_fixed_windows_and_never_admit_more_on
         "12/minute unaligned",
         "12/minute fixed penalty 20s; 40/5m fixed",
     ];
-    // The last two refund a bucket across a payment, and charge a log whose running total has started again.
-    for seed in (0..std::env::var("SEEDS").map_or(56, |seeds| seeds.parse().unwrap())).chain([67, 261]) {
+    // After a payment, the last three refund a bucket, charge a log with new totals, and drain out of step.
+    for seed in (0..std::env::var("SEEDS").map_or(56, |seeds| seeds.parse().unwrap())).chain([67, 261, 1831])
+    {
         let (mut rng, kind) = (Rng::with_seed(seed), seed as usize % texts.len());
         let (limit, pace) = (limit(texts[kind]), if kind == 1 { 2 * DAY } else { 4 * SECOND });
         time.set(START);

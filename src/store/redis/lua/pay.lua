@@ -24,13 +24,14 @@ local key, policy, now = KEYS[1], read_policy(ARGV[1])
 -- units were sent here between `sent` and `given_up`, and had no answer.
 local id, ends, empty_at, blocked_until, in_flight, sent, given_up = struct.unpack('<ddddddd', ARGV[2])
 
-local _, _, value, usage = update('check', policy, key, nil, now)
+local _, _, value = update('check', policy, key, nil, now)
+local stamp, first, second = 0, 0, 0
+if value ~= '' then stamp, _, _, first, second = struct.unpack('<ddddd', value, 2) end
 local receipt, last_id, paid, credited = redis.call('GET', KEYS[2]), 0, 0, 0
 if receipt then last_id, paid, credited = struct.unpack('<ddd', receipt) end
 if id < last_id then return '' end
 if id > last_id then
   -- If the counter was last written while those units were in flight, they have been charged already.
-  local stamp = value ~= '' and struct.unpack('<d', value, 2) or 0
   paid, credited = stamp >= sent and stamp <= given_up and in_flight or 0, 0
 end
 
@@ -49,8 +50,9 @@ if policy.letter == 's' then
   adjust(policy, key, value, now, math.max(hit_units, 1))
 elseif policy.letter == 'b' or policy.letter == 'q' then
   -- A bucket is paid as of now: no more than is left in the host's, and enough to be no emptier than that.
-  local level = math.ceil(math.max(empty_at - now, 0) * policy.count / policy.period)
-  local amount = math.max(math.min(hit_units - credit_units, level), level - usage)
+  local function units_from(time) return math.ceil((empty_at - math.max(time, now)) * policy.count / policy.period) end
+  local _, _, drained_at = policy.algorithm(policy, 0, 0, math.max(now, stamp), stamp, first, second, value)
+  local amount = math.max(math.min(hit_units - credit_units, math.max(units_from(now), 0)), units_from(drained_at))
   -- The credits go in and out again, because later refunds reckon with all that was given back.
   if amount + credit_units > 0 then
     policy.charged_at = hits[1] and hits[1].time

@@ -16,6 +16,7 @@ final class Catalogue
         Suite\Outage::class,
         Suite\Middleware::class,
         Suite\Laravel::class,
+        Suite\Guard::class,
         Suite\Symfony::class,
         Suite\Processes::class,
         Suite\Replay::class,

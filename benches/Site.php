@@ -7,7 +7,7 @@ namespace RateLimiter\Bench;
 use RateLimiter\Tests\Support\FpmPool;
 use RateLimiter\Tests\Support\Nginx;
 
-/** nginx and FPM before a front controller that sends no body, and a client with a few open connections. */
+/** nginx and FPM before a front controller, and a client with a few open connections. */
 final class Site
 {
     private const WORKERS = 4;
@@ -15,9 +15,9 @@ final class Site
     private readonly Nginx $nginx;
     private readonly array $connections;
 
-    public function __construct(string $frontController)
+    public function __construct(string $frontController, array $ini = [])
     {
-        $pool = new FpmPool(workers: self::WORKERS, ini: [
+        $pool = new FpmPool(workers: self::WORKERS, ini: $ini + [
             'opcache.enable' => '1',
             'opcache.validate_timestamps' => '0',
             'opcache.file_update_protection' => '0',
@@ -45,16 +45,17 @@ final class Site
      *
      * @return array<int, int> how often each status came back
      */
-    private function send(Served $side, array $clients): array
+    public function send(Served $side, array $clients): array
     {
-        $head = "GET / HTTP/1.1\r\nHost: localhost\r\nX-Side: $side->id\r\nX-Setting: $side->setting\r\nX-Client: ";
+        $head = "GET / HTTP/1.1\r\nHost: localhost\r\nAccept: application/json\r\n"
+            . "X-Side: $side->id\r\nX-Setting: $side->setting\r\nX-Client: ";
         $statuses = [];
         foreach (array_chunk($clients, self::WORKERS) as $batch) {
             foreach ($batch as $number => $client) {
                 fwrite($this->connections[$number], "$head$client\r\n\r\n");
             }
             foreach ($batch as $number => $_) {
-                $status = (int) substr((string) stream_get_line($this->connections[$number], 8192, "\r\n\r\n"), 9, 3);
+                $status = self::receive($this->connections[$number]);
                 if ($status !== 200 && $status !== 429) {
                     throw new \RuntimeException("$side->name answered $status\n" . $this->nginx->pools[0]->log());
                 }
@@ -64,5 +65,16 @@ final class Site
         ksort($statuses);
 
         return $statuses;
+    }
+
+    /** Reads a response whose body is empty or in chunks, and gives its status. */
+    private static function receive($connection): int
+    {
+        $head = (string) stream_get_line($connection, 8192, "\r\n\r\n");
+        if (str_contains($head, 'chunked')) {
+            stream_get_line($connection, 1 << 20, "0\r\n\r\n");
+        }
+
+        return (int) substr($head, 9, 3);
     }
 }

@@ -53,9 +53,9 @@ final class Laravel extends Suite
     }
 
     /** A project as `artisan config:cache` leaves it. One request loads here the classes that FPM's will need. */
-    private static function served(Store $store, string $name, Role $role): Served
+    public static function served(Store $store, string $name, Role $role, int $limit = 240): Served
     {
-        $middleware = $role === Role::Baseline ? [] : [self::STOCK . ':240,60'];
+        $middleware = $role === Role::Baseline ? [] : [self::STOCK . ":$limit,60"];
         $path = self::project($store, $role === Role::Ours);
         $app = App::boot($path);
         copy(PhpFile::of($app['config']->all()), "$path/bootstrap/cache/config.php");

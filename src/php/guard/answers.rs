@@ -28,9 +28,7 @@ pub fn answer(question: &Question) -> Answer {
 
 fn header(name: &str) -> Option<Value> {
     let value = server_variable(&Options::variable_of(name)).map(Vec::from);
-    value
-        .or_else(|| zend::request_header(name).filter(|_| name.ends_with("authorization")))
-        .map(Value::from_bytes)
+    value.or_else(|| zend::request_header(name)).map(Value::from_bytes)
 }
 
 fn variable(superglobal: Superglobal, path: &[String]) -> Option<Value> {

@@ -17,6 +17,7 @@ use std::sync::OnceLock;
 use foldhash::quality::FixedState;
 
 pub use self::check::register;
+use self::response::HeaderLines;
 use super::zend::{self, Hooks, server_variable};
 use super::{clock, limiter};
 use crate::cache::Cache;
@@ -53,7 +54,7 @@ thread_local! {
     static STAGE: Cell<Stage> = const { Cell::new(Stage::Passed) };
     static ADMITTED: Cell<Option<Box<Admitted>>> = const { Cell::new(None) };
     /// They outlive the request's end, since an empty response is sent after it.
-    static HEADER_LINES: Cell<String> = const { Cell::new(String::new()) };
+    static HEADER_LINES: Cell<HeaderLines> = const { Cell::new(Vec::new()) };
 }
 
 pub fn start(module: i32) {
@@ -98,7 +99,7 @@ impl Hooks for Guard {
     }
 
     fn before_headers() {
-        _ = catch_unwind(|| response::set_unless_app_has(&HEADER_LINES.take()));
+        _ = catch_unwind(|| response::add_unless_app_has(&HEADER_LINES.take()));
     }
 }
 

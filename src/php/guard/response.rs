@@ -1,6 +1,6 @@
 //! What the guard sends, and what it logs of a request.
 
-use ext_php_rs::zend::{set_header, set_response_code};
+use ext_php_rs::zend::{add_header, set_header, set_response_code};
 
 use crate::decision::{Decision, Header, Style};
 use crate::http::forwarded::Origin;
@@ -21,19 +21,22 @@ pub fn refuse(problem: &Problem, options: &Options) -> String {
     problem.json()
 }
 
-/// A decision's headers, whole lines with a line feed after each.
-pub fn header_lines(decision: &Decision, style: Style) -> String {
-    let mut lines = String::with_capacity(128);
-    decision
-        .headers(style, |header, value| lines.extend([Header::NAMES[header as usize], ": ", value, "\n"]));
+/// Each header's name, and its whole line.
+pub type HeaderLines = Vec<(&'static str, String)>;
+
+pub fn header_lines(decision: &Decision, style: Style) -> HeaderLines {
+    let mut lines = Vec::new();
+    decision.headers(style, |header, value| {
+        let name = Header::NAMES[header as usize];
+        lines.push((name, [name, ": ", value].concat()));
+    });
     lines
 }
 
-/// Sets all of the lines or none, so that the app's values are never mixed with the guard's.
-pub fn set_unless_app_has(lines: &str) {
-    if !lines.lines().filter_map(|line| line.split_once(':')).any(|(name, _)| zend::has_response_header(name))
-    {
-        lines.lines().for_each(|line| _ = set_header(line));
+/// Adds all of the lines or none, so that the app's values are never mixed with the guard's.
+pub fn add_unless_app_has(lines: &HeaderLines) {
+    if !lines.iter().any(|(name, _)| zend::has_response_header(name)) {
+        lines.iter().for_each(|(_, line)| _ = add_header(line));
     }
 }
 

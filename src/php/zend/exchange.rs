@@ -81,7 +81,11 @@ pub fn request_body(max_bytes: usize) -> Vec<u8> {
 
 pub fn has_response_header(name: &str) -> bool {
     let mut headers = *SapiGlobals::get().sapi_headers();
-    headers.headers().any(|header| header.name().is_some_and(|set| set.eq_ignore_ascii_case(name)))
+    headers.headers().any(|header| {
+        // SAFETY: a header's line has that many bytes.
+        let line = unsafe { std::slice::from_raw_parts(header.header.cast::<u8>(), header.header_len) };
+        line.get(name.len()) == Some(&b':') && line[..name.len()].eq_ignore_ascii_case(name.as_bytes())
+    })
 }
 
 /// None if the script died of an error or an exception, whatever status that left.

@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace RateLimiter\Tests\Guard;
 
 use PHPUnit\Framework\Attributes\DataProviderExternal;
+use PHPUnit\Framework\Attributes\TestWith;
 use PHPUnit\Framework\TestCase;
 use RateLimiter\Tests\Console\Run;
 use RateLimiter\Tests\Support\Nginx;
@@ -87,6 +88,18 @@ final class SettingsTest extends TestCase
         foreach (range(1, 6) as $_) {
             self::assertSame([429, 200], $site->statuses('/', '/open.php'));
         }
+    }
+
+    #[TestWith(['fpm'])]
+    #[TestWith(['apache'])]
+    public function testAReloadKeepsTheGuardAndItsCounts(string $server): void
+    {
+        $site = new Site($server, ['/*' => '2/hour']);
+        $site->send();
+
+        ($site->server->pools[0] ?? $site->server)->reload();
+
+        self::assertSame([200, 429], $site->statuses('/', '/'));
     }
 
     public function testPreloadingIsNoRequest(): void

@@ -13,6 +13,7 @@ final class Apache
 
     public readonly int $port;
     public readonly Process $process;
+    private readonly string $folder;
 
     /**
      * Root's workers run as `nobody`.
@@ -28,7 +29,7 @@ final class Apache
             Assert::markTestSkipped('This PHP has no module for Apache.');
         }
         $this->port = Port::free();
-        $folder = TempDir::create();
+        $this->folder = $folder = TempDir::create();
         [$root, $name] = [dirname($frontController), basename($frontController)];
         $user = posix_geteuid() === 0 ? "User nobody\nGroup nogroup" : '';
         $lines = array_map(fn ($setting) => "$setting=\"$ini[$setting]\"\n", array_keys($ini));
@@ -58,6 +59,19 @@ final class Apache
             CONF);
         $command = [Process::find('apache2'), '-d', $folder, '-f', "$folder/apache.conf", '-D', 'FOREGROUND'];
         $this->process = new Process($command, orphanSignal: 'TERM');
-        $this->process->await(fn () => is_file("$folder/pid"), 'it listened');
+        $this->process->await(fn () => $this->starts() > 0, 'it listened');
+    }
+
+    /** Starts PHP again in the same master, as `systemctl reload` does. */
+    public function reload(): void
+    {
+        $starts = $this->starts();
+        $this->process->signal(SIGUSR1);
+        $this->process->await(fn () => $this->starts() > $starts, 'it was ready again');
+    }
+
+    private function starts(): int
+    {
+        return substr_count((string) @file_get_contents("$this->folder/log"), 'resuming normal operations');
     }
 }

@@ -13,6 +13,7 @@ mod http;
 mod limit;
 mod limiter;
 mod log;
+mod overload;
 #[cfg(feature = "php")]
 mod php;
 mod process;

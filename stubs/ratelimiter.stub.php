@@ -94,7 +94,7 @@ namespace {
          * in `buckets` how many took at most that many seconds.
          *
          * @return array{
-         *     allowed: int, denied: int, degraded: int, round_trips: int, errors: int, evictions: int,
+         *     allowed: int, denied: int, shed: int, degraded: int, round_trips: int, errors: int, evictions: int,
          *     latency: array{sum: float, mean: float, buckets: array<string, int>}
          * }
          */

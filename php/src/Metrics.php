@@ -14,6 +14,7 @@ final class Metrics
     /** Each family's type and help. */
     private const FAMILIES = [
         'decisions_total' => ['counter', 'Calls that asked for a charge, by result.'],
+        'shed_total' => ['counter', 'Requests turned away because their pool was overloaded.'],
         'degraded_total' => ['counter', 'Decisions made without the store, or by evicting a counter.'],
         'errors_total' => ['counter', 'Calls to the store that failed.'],
         'evictions_total' => ['counter', 'Live counters that full shared memory dropped.'],
@@ -52,6 +53,7 @@ final class Metrics
 
         yield ['decisions_total', '', ['result' => 'allowed'], $stats['allowed']];
         yield ['decisions_total', '', ['result' => 'denied'], $stats['denied']];
+        yield ['shed_total', '', [], $stats['shed']];
         yield ['degraded_total', '', [], $stats['degraded']];
         yield ['errors_total', '', [], $stats['errors']];
         yield ['evictions_total', '', [], $stats['evictions']];

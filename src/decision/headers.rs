@@ -77,8 +77,9 @@ impl Decision {
     /// Gives `emit` the style's headers, and `Retry-After` where a denial can pass.
     #[inline]
     pub fn headers(&self, style: Style, mut emit: impl FnMut(Header, &str)) {
-        let (verdict, Some((_, decider))) = (&self.verdict, self.decider()) else { return };
-        if style == Style::Draft10 {
+        let (verdict, decider) = (&self.verdict, self.decider());
+        let style = if decider.is_some() { style } else { Style::None };
+        if let (Style::Draft10, Some((_, decider))) = (style, decider) {
             let mut policies: Vec<String> = Vec::new();
             let (unit, hits) = self.other_unit;
             let units =

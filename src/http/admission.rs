@@ -7,8 +7,10 @@ use super::rule::{CallablePath, RefundWhen};
 use crate::decision::{Decision, Hit, Op, Outcome, Unit, Verdict};
 use crate::dsn::OnFailure;
 use crate::error::{Error, Result};
-use crate::limit::{Algorithm, Limit, Spec};
+use crate::limit::{self, Algorithm, Limit, Spec};
 use crate::limiter::{Acquired, Limiter, Patience, Permit};
+use crate::overload::Claim;
+use crate::overload::worker::{self, Sleeper};
 use crate::time::{Clock, Micros, NEVER, SECOND};
 
 #[derive(Default)]
@@ -39,6 +41,9 @@ impl Admission {
             .all(|charge| matches!(charge.kind, Kind::Limit(_)) && !charge.is_cost_body_size)
         {
             return self.charge_limits(limiter, &sleep);
+        }
+        if self.charges.iter().any(is_shed) {
+            return limiter.shed().map(Some);
         }
         let mut decide = || {
             // Permits come first, because they can be given back exactly.
@@ -108,7 +113,7 @@ impl Admission {
         paths
     }
 
-    /// 503 if no counter decided, 413 for a body that a limit can never fit, and otherwise 429.
+    /// 503 if it was shed or no counter decided, 413 for a body that a limit can never fit, and otherwise 429.
     pub fn refusal_status(&self, denial: &Decision) -> i64 {
         match denial.verdict {
             Verdict { violated: 0, .. } => 503,
@@ -186,6 +191,11 @@ fn is_admitted(decision: Option<&Decision>) -> bool {
     decision.is_none_or(|decision| decision.verdict.allowed)
 }
 
+fn is_shed(charge: &Charge) -> bool {
+    let Kind::Worker(priority) = charge.kind else { return false };
+    worker::sheds(Claim { priority, client: limit::hash(&charge.key) as u64 })
+}
+
 fn first_of_each_key(charges: &[Charge]) -> impl Iterator<Item = &Charge> {
     let is_first =
         |&(at, charge): &(usize, &Charge)| charges[..at].iter().all(|earlier| earlier.key != charge.key);
@@ -200,7 +210,7 @@ fn charge_and_wait(
     sleep: impl Fn(Micros) -> Result<()>,
 ) -> Result<Decision> {
     if !limiter.is_simulated() {
-        return limiter.wait(hits, Patience { max_wait, only_for_queues: true }, sleep);
+        return wait_in_pool(limiter, hits, Patience { max_wait, only_for_queues: true }, sleep);
     }
     // Such time does not pass in a sleep, so only booked turns can fill a queue.
     let decision = limiter.consume_all(hits, max_wait)?;
@@ -212,6 +222,26 @@ fn charge_and_wait(
         return Err(interruption);
     }
     Ok(decision)
+}
+
+/// A request whose worker is needed for others is decided as one that may not wait.
+fn wait_in_pool(
+    limiter: &Limiter,
+    hits: &[Hit],
+    patience: Patience,
+    sleep: impl Fn(Micros) -> Result<()>,
+) -> Result<Decision> {
+    let Some(sleeper) = (patience.max_wait > 0).then(Sleeper::new).flatten() else {
+        return limiter.wait(hits, patience, sleep);
+    };
+    if sleeper.has_room() {
+        let decision = limiter.wait(hits, patience, |span| sleeper.sleep(span, &sleep));
+        if !sleeper.has_given_way() {
+            return decision;
+        }
+    }
+    drop(sleeper);
+    limiter.consume_all(hits, 0)
 }
 
 /// For the response and the log. Nobody knows when a permit comes back, so a denial says to try in a second.

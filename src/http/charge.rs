@@ -8,6 +8,7 @@ use super::rule::{Concurrency, RefundWhen};
 use crate::dsn::OnFailure;
 use crate::error::Result;
 use crate::limit::{Algorithm, Limit};
+use crate::overload::Priority;
 use crate::time::Micros;
 
 pub struct Charge {
@@ -24,9 +25,23 @@ pub enum Kind {
     Limit(Limit),
     Shadow(Limit),
     Permit(Concurrency),
+    /// A worker, which is refused under overload. The key is the client.
+    Worker(Priority),
 }
 
 impl Charge {
+    pub fn for_worker(client: Vec<u8>, priority: Priority) -> Self {
+        Self {
+            key: client,
+            kind: Kind::Worker(priority),
+            cost: 1,
+            is_cost_body_size: false,
+            max_wait: 0,
+            on_failure: None,
+            refund_when: None,
+        }
+    }
+
     /// How long it may hold the request. Only a queue holds one: a token bucket denies.
     pub fn longest_wait(&self) -> Option<Micros> {
         let (Kind::Limit(limit) | Kind::Shadow(limit)) = &self.kind else { return None };

@@ -9,12 +9,13 @@ use super::options;
 use super::pattern::Pattern;
 use super::router::Placeholder;
 use super::rule::{
-    Bucket, CallablePath, Concurrency, Cost, Limits, Part, Question, RefundWhen, Rule, RuleSet,
+    Bucket, ByPlan, CallablePath, Concurrency, Cost, Limits, Part, Question, RefundWhen, Rule, RuleSet,
 };
 use super::value::{Value, within};
 use crate::dsn::OnFailure;
 use crate::error::{Error, Result, quoted};
 use crate::limit::{Algorithm, Limit, MAX_COUNT, MAX_PERIOD, MAX_POLICIES, Spec};
+use crate::overload::Priority;
 use crate::time::{MINUTE, Micros, from_seconds, to_seconds};
 
 const DEFAULT_TTL: Micros = MINUTE;
@@ -175,11 +176,12 @@ impl<'a> RuleReader<'a> {
             refund_when: self.option("refundWhen", Self::refund_when)?.map(Rc::new),
             on_failure: self.option("onFailure", |_, value| on_failure(value))?,
             max_wait: self.option("maxWait", |_, value| seconds(value, 0.0))?,
+            priority: self.option("priority", |_, value| priorities(value))?,
             questions: std::mem::take(&mut self.questions),
         };
-        if !rule.enforces() && rule.shadow.is_none() {
+        if !rule.enforces() && rule.shadow.is_none() && rule.priority.is_none() {
             return mistake(
-                "it has no limit, concurrency or shadow; to exempt the requests, make the rule null",
+                "it has no limit, concurrency, shadow or priority; to exempt the requests, make the rule null",
             );
         }
         if ttl.is_some() && concurrency.is_none() {
@@ -238,20 +240,7 @@ impl<'a> RuleReader<'a> {
         match value {
             Value::Callable => Ok(Limits::Asked { question: self.ask_callable(), window }),
             Value::Map(entries) => {
-                let mut plans = HashMap::default();
-                for (plan, value) in entries {
-                    let limit = optional_limit(value, window);
-                    plans.insert(
-                        plan.as_bytes().into(),
-                        within(format_args!("plan {}", quoted(plan)), limit)?,
-                    );
-                }
-                match plans.remove(b"default".as_slice()) {
-                    Some(default) => Ok(Limits::ByPlan { plans, default }),
-                    None => {
-                        mistake(r#"a map of plans needs "default", for anonymous clients and unknown plans"#)
-                    }
-                }
+                by_plan(entries, |value| optional_limit(value, window)).map(Limits::ByPlan)
             }
             Value::Text(text) if window.is_some() && value.number().is_none() => {
                 mistake(&format!("{} has its own period, so windowSeconds would be ignored", quoted(text)))
@@ -391,6 +380,28 @@ fn name(value: &Value) -> Result<&str> {
     match value {
         Value::Text(name) if !name.trim().is_empty() => Ok(name.trim()),
         _ => Err(value.refusal("text")),
+    }
+}
+
+fn by_plan<T>(entries: &[(String, Value)], read: impl Fn(&Value) -> Result<T>) -> Result<ByPlan<T>> {
+    let mut plans = HashMap::default();
+    for (plan, value) in entries {
+        plans.insert(plan.as_bytes().into(), within(format_args!("plan {}", quoted(plan)), read(value))?);
+    }
+    match plans.remove(b"default".as_slice()) {
+        Some(default) => Ok(ByPlan { plans, default }),
+        None => mistake(r#"a map of plans needs "default", for anonymous clients and unknown plans"#),
+    }
+}
+
+fn priorities(value: &Value) -> Result<ByPlan<Priority>> {
+    let priority = |value: &Value| {
+        let named = if let Value::Text(name) = value { Priority::named(name) } else { None };
+        named.ok_or_else(|| value.refusal(r#""low", "normal", "high" or "critical""#))
+    };
+    match value {
+        Value::Map(entries) => by_plan(entries, priority),
+        _ => Ok(ByPlan { plans: HashMap::default(), default: priority(value)? }),
     }
 }
 

@@ -4,7 +4,7 @@ use super::value::Value;
 use crate::error::hint::likely;
 use crate::error::{Error, Result, quoted};
 
-const OPTIONS: [&str; 11] = [
+const OPTIONS: [&str; 12] = [
     "limit",
     "windowSeconds",
     "by",
@@ -16,6 +16,7 @@ const OPTIONS: [&str; 11] = [
     "onFailure",
     "maxWait",
     "name",
+    "priority",
 ];
 
 /// Words that other limiters have taught people, and how each is said here.

@@ -41,6 +41,7 @@ impl<'a> Problem<'a> {
     pub fn of_denial(status: i64, denial: &'a Decision, style: Style) -> Self {
         let retry_after = denial.verdict.retry_after();
         let cause = match (status, retry_after) {
+            (503, _) if denial.decider().is_none() => "The server is overloaded.",
             (503, _) => "The rate limit cannot be checked at the moment.",
             (413, _) => "The body is larger than the rate limit can ever admit.",
             (_, None) => "The rate limit can never admit this request.",

@@ -80,12 +80,19 @@ impl Request {
         }
     }
 
-    /// One for each limit, shadow and permit in each bucket of each rule.
+    /// One for each limit, shadow and permit in each bucket of each rule, and one for a priority.
     pub fn charges(&self) -> Result<Vec<Charge>> {
         let mut charges = Vec::with_capacity(self.matches.len());
         for rule in self.rules() {
             let added = self.add_charges(rule, &mut charges);
             added.or_else(|cause| within(format_args!("rule {}", quoted(&rule.id)), Err(cause)))?;
+        }
+        if let Some(priority) = self.rules.priority(&self.matches, self.facts.plan.as_deref())
+            && self.facts.source == Source::Http
+        {
+            let mut client = String::new();
+            self.facts.push_part(&mut client, &Part::Client)?;
+            charges.push(Charge::for_worker(client.into_bytes(), priority));
         }
         Ok(charges)
     }
@@ -153,9 +160,7 @@ impl Facts {
         match limits {
             None => Ok(None),
             Some(Limits::Fixed(limit)) => Ok(Some(limit.clone())),
-            Some(Limits::ByPlan { plans, default }) => {
-                Ok(self.plan.as_deref().and_then(|plan| plans.get(plan)).unwrap_or(default).clone())
-            }
+            Some(Limits::ByPlan(limits)) => Ok(limits.get(self.plan.as_deref()).clone()),
             Some(Limits::Asked { question, window }) => within(
                 "the limit callable",
                 optional_limit(self.get(question).unwrap_or(&Value::Null), *window),

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::router::{Found, Matches, Placeholder, Router};
 use crate::dsn::OnFailure;
 use crate::limit::Limit;
+use crate::overload::Priority;
 use crate::time::Micros;
 
 #[derive(Default)]
@@ -53,6 +54,15 @@ impl RuleSet {
         values.collect()
     }
 
+    /// The highest of those rules'. The default's counts only if no pattern gives one.
+    pub fn priority(&self, matches: &[usize], plan: Option<&[u8]>) -> Option<Priority> {
+        let given = matches.iter().filter_map(|number| {
+            let priority = self.rules[*number].as_ref()?.priority.as_ref()?.get(plan);
+            Some((!self.defaults.contains(number), *priority))
+        });
+        given.max().map(|(_, priority)| priority)
+    }
+
     pub fn all(&self) -> Matches {
         (0..self.rules.len()).collect()
     }
@@ -72,6 +82,7 @@ pub struct Rule {
     pub refund_when: Option<Rc<RefundWhen>>,
     pub on_failure: Option<OnFailure>,
     pub max_wait: Option<Micros>,
+    pub priority: Option<ByPlan<Priority>>,
     /// What must be found out from the request or from callables.
     pub questions: Vec<Question>,
 }
@@ -87,7 +98,7 @@ impl Rule {
     }
 
     pub fn is_by_client(&self) -> bool {
-        self.parts().any(|part| matches!(part, Part::Client))
+        self.priority.is_some() || self.parts().any(|part| matches!(part, Part::Client))
     }
 
     fn parts(&self) -> impl Iterator<Item = &Part> {
@@ -95,7 +106,8 @@ impl Rule {
     }
 
     pub fn is_by_plan(&self) -> bool {
-        self.limits().any(|limits| matches!(limits, Limits::ByPlan { .. }))
+        self.limits().any(|limits| matches!(limits, Limits::ByPlan(_)))
+            || self.priority.as_ref().is_some_and(|priority| !priority.plans.is_empty())
     }
 
     pub(super) fn is_plain(&self) -> bool {
@@ -108,7 +120,7 @@ impl Rule {
     /// The plans that have a limit of their own.
     pub fn plans(&self) -> BTreeSet<&[u8]> {
         let maps = self.limits().filter_map(|limits| match limits {
-            Limits::ByPlan { plans, .. } => Some(plans),
+            Limits::ByPlan(ByPlan { plans, .. }) => Some(plans),
             _ => None,
         });
         maps.flat_map(HashMap::keys).map(|plan| &**plan).collect()
@@ -137,7 +149,9 @@ impl Rule {
         let count = |limit: &Limit| limit.policies().len();
         let most = self.buckets.iter().flat_map(|bucket| &bucket.limits).filter_map(|limits| match limits {
             Limits::Fixed(limit) => Some(count(limit)),
-            Limits::ByPlan { plans, default } => plans.values().chain([default]).flatten().map(count).max(),
+            Limits::ByPlan(ByPlan { plans, default }) => {
+                plans.values().chain([default]).flatten().map(count).max()
+            }
             Limits::Asked { .. } => None,
         });
         most.sum()
@@ -175,14 +189,23 @@ pub enum Part {
 pub enum Limits {
     Fixed(Limit),
     /// `None` is unlimited.
-    ByPlan {
-        plans: HashMap<Box<[u8]>, Option<Limit>>,
-        default: Option<Limit>,
-    },
+    ByPlan(ByPlan<Option<Limit>>),
     Asked {
         question: Question,
         window: Option<Micros>,
     },
+}
+
+#[derive(Clone)]
+pub struct ByPlan<T> {
+    pub plans: HashMap<Box<[u8]>, T>,
+    pub default: T,
+}
+
+impl<T> ByPlan<T> {
+    pub fn get(&self, plan: Option<&[u8]>) -> &T {
+        plan.and_then(|plan| self.plans.get(plan)).unwrap_or(&self.default)
+    }
 }
 
 pub enum Cost {

@@ -21,7 +21,7 @@ use crate::limit::{self, Limit, MAX_PERIOD};
 use crate::store::host::{Event, ServerReport, Totals};
 use crate::store::shm::{Census, Denied, Location, Memory, Namespace};
 use crate::store::{self, Context, Store};
-use crate::time::{Clock, Micros};
+use crate::time::{Clock, Micros, SECOND};
 
 pub const MAX_KEY_BYTES: usize = 64 << 10;
 
@@ -138,6 +138,14 @@ impl Limiter {
             }
         }
         Ok(is_whole)
+    }
+
+    /// Counts a request that is shed, and gives its denial. The store is not asked.
+    pub fn shed(&self) -> Result<Decision> {
+        let Context { memory, now, .. } = self.context()?;
+        memory.segment().stats().count(Event::Shed, 1);
+        let verdict = Verdict { reset: SECOND, delay: SECOND, now, ..Verdict::default() };
+        Ok(Decision::new(Op::Peek, &[], verdict, Outcome::default()))
     }
 
     /// This host's counts for this store.

@@ -23,6 +23,7 @@ use ext_php_rs::prelude::*;
 use ext_php_rs::zend::ModuleEntry;
 use ext_php_rs::{info_table_end, info_table_row, info_table_start};
 
+use crate::overload::worker;
 use crate::{log, process};
 
 #[php_module]
@@ -41,6 +42,9 @@ extern "C" fn start(_kind: i32, module: i32) -> i32 {
     if !zend::is_command_line() {
         crate::store::shm::prepare_stand_ins();
     }
+    if zend::is_worker_pool() {
+        worker::prepare();
+    }
     let classes = [
         zend::register_exceptions,
         limit::register,
@@ -56,6 +60,7 @@ extern "C" fn start(_kind: i32, module: i32) -> i32 {
 }
 
 extern "C" fn start_request(_kind: i32, _module: i32) -> i32 {
+    worker::begin_request();
     _ = std::panic::catch_unwind(guard::start_request);
     0
 }
@@ -64,6 +69,7 @@ extern "C" fn end_request(_kind: i32, _module: i32) -> i32 {
     _ = std::panic::catch_unwind(guard::end_request);
     _ = std::panic::catch_unwind(permit::release_all);
     http::end_request();
+    worker::end_request();
     0
 }
 

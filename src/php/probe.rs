@@ -45,6 +45,7 @@ pub fn stats(given: Arguments) -> Answer {
     Ok(record([
         ("allowed", number(totals.count(Event::Allowed))),
         ("denied", number(totals.count(Event::Denied))),
+        ("shed", number(totals.count(Event::Shed))),
         ("degraded", number(totals.count(Event::Degraded))),
         ("round_trips", number(totals.round_trips())),
         ("errors", number(totals.count(Event::Error))),

@@ -8,6 +8,7 @@ mod growth;
 mod limit_text;
 mod model;
 mod outages;
+mod overload;
 mod properties;
 mod records;
 mod refunds;

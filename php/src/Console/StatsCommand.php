@@ -33,6 +33,7 @@ final class StatsCommand extends Command
         $screen->show($stats + ['memory' => $memory], Screen::table([
             ['allowed', $stats['allowed']],
             ['denied', $stats['denied']],
+            ['shed', $stats['shed']],
             ['degraded', $stats['degraded']],
             ['errors', $stats['errors']],
             ['evictions', $stats['evictions']],

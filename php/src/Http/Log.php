@@ -24,6 +24,11 @@ final class Log
 
     public function decision(Decision $decision): void
     {
+        if (!$decision->allowed && Admission::decidingKey($decision) === '') {
+            $this->logger?->notice('Request shed: the server is overloaded');
+
+            return;
+        }
         $level = $decision->degraded ? 'warning' : ($decision->allowed ? 'debug' : 'notice');
         $outcome = ($decision->allowed ? 'allowed' : 'denied') . ($decision->degraded ? ' (degraded)' : '');
         $this->logger?->log($level, "Rate limit $outcome: {rule} for {client}", self::context($decision));

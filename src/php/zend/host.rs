@@ -11,6 +11,11 @@ pub fn is_command_line() -> bool {
     php_sapi_name().is_some_and(|name| name == "cli")
 }
 
+/// Whether its workers take one request at a time from a socket that they share.
+pub fn is_worker_pool() -> bool {
+    php_sapi_name().is_some_and(|name| name == "fpm-fcgi" || name == "apache2handler")
+}
+
 pub fn has_open_basedir() -> bool {
     !ProcessGlobals::get().open_basedir.is_null()
 }

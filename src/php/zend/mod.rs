@@ -23,7 +23,7 @@ pub use self::exchange::{
 };
 pub use self::fault::{Answer, Fault, register_exceptions, with_bailout_guards};
 pub use self::hooks::{Hooks, forget_hooks, install_hooks};
-pub use self::host::{has_open_basedir, is_command_line, is_within_open_basedir};
+pub use self::host::{has_open_basedir, is_command_line, is_within_open_basedir, is_worker_pool};
 pub use self::ini::{display_settings, mask_in_configuration, secret_setting, system_setting};
 pub use self::object::{Class, Payload, Property, payload_of};
 pub use self::script::{free_memory, handle_signals, log_error};

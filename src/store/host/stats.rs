@@ -17,6 +17,8 @@ pub enum Event {
     Error,
     /// A full table dropped a live counter.
     Eviction,
+    /// A request was turned away because its pool was overloaded.
+    Shed,
 }
 
 /// One lane of counts. Workers spread over several, so that they rarely share a cache line.

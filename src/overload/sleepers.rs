@@ -1,0 +1,92 @@
+//! How many of a pool's workers may sleep in a queue limit.
+//!
+//! Any number may, until a connection has to wait for a worker. Then the later half give way, and so on until
+//! nothing waits. The room that is left holds for a moment, so that a flood cannot fill the pool again at once.
+
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+
+use crate::time::{MILLISECOND, Micros, SECOND};
+
+/// A sleeper looks up this often.
+pub const NAP: Micros = 10 * MILLISECOND;
+/// Long enough for a pool to start a worker on demand.
+const PATIENCE: Micros = 40 * MILLISECOND;
+const ROOM_HOLDS_FOR: Micros = SECOND;
+/// The place of a sleeper that was killed is free after this.
+const PLACE_LASTS: Micros = SECOND;
+const PLACES: usize = 2048;
+
+pub struct Sleepers {
+    places: [Place; PLACES],
+    /// No place past this many has been taken.
+    most: AtomicUsize,
+    room: AtomicUsize,
+    halved_at: AtomicI64,
+    grown_at: AtomicI64,
+}
+
+pub struct Place {
+    since: AtomicI64,
+    until: AtomicI64,
+}
+
+impl Default for Sleepers {
+    fn default() -> Self {
+        Self {
+            places: [const { Place { since: AtomicI64::new(0), until: AtomicI64::new(0) } }; PLACES],
+            most: AtomicUsize::new(0),
+            room: AtomicUsize::new(0),
+            halved_at: AtomicI64::new(0),
+            grown_at: AtomicI64::new(0),
+        }
+    }
+}
+
+impl Sleepers {
+    pub fn has_room(&self, now: Micros) -> bool {
+        self.room(now).is_none_or(|room| self.asleep(now).count() < room)
+    }
+
+    pub fn take_place(&self, now: Micros) -> Option<&Place> {
+        let take = |until| (until <= now).then_some(now + PLACE_LASTS);
+        let at =
+            self.places.iter().position(|place| place.until.try_update(Relaxed, Relaxed, take).is_ok())?;
+        self.places[at].since.store(now, Relaxed);
+        self.most.fetch_max(at + 1, Relaxed);
+        Some(&self.places[at])
+    }
+
+    /// Whether that sleeper may take another nap. The latest give way, since theirs are the last turns.
+    pub fn may_stay(&self, now: Micros, place: &Place, queued_since: Option<Micros>) -> bool {
+        place.until.store(now + PLACE_LASTS, Relaxed);
+        let halved_at = self.halved_at.load(Relaxed);
+        let relieved_at = halved_at.max(self.grown_at.load(Relaxed));
+        if queued_since.is_some_and(|since| now - since.max(relieved_at) >= PATIENCE)
+            && self.halved_at.compare_exchange(halved_at, now, Relaxed, Relaxed).is_ok()
+        {
+            self.room.store(self.asleep(now).count() / 2, Relaxed);
+        }
+        let is_earlier = |other: &&Place| other.since.load(Relaxed) < place.since.load(Relaxed);
+        self.room(now).is_none_or(|room| self.asleep(now).filter(is_earlier).count() < room)
+    }
+
+    /// The pool has a new worker, so it may not be at its size yet.
+    pub fn note_growth(&self, now: Micros) {
+        self.grown_at.store(now, Relaxed);
+    }
+
+    fn room(&self, now: Micros) -> Option<usize> {
+        let halved_at = self.halved_at.load(Relaxed);
+        (halved_at != 0 && now - halved_at < ROOM_HOLDS_FOR).then(|| self.room.load(Relaxed))
+    }
+
+    fn asleep(&self, now: Micros) -> impl Iterator<Item = &Place> {
+        self.places.iter().take(self.most.load(Relaxed)).filter(move |place| place.until.load(Relaxed) > now)
+    }
+}
+
+impl Place {
+    pub fn leave(&self) {
+        self.until.store(0, Relaxed);
+    }
+}

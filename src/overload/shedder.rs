@@ -39,6 +39,8 @@ const REVIEW_EVERY: Micros = 25 * MILLISECOND;
 const MOST_DEBT: i64 = 24;
 /// While the cut's own grade is shed at least this often, lower grades get only a worker that it left idle.
 const CONTENDED_FOR: Micros = 100 * MILLISECOND;
+/// A worker that idles for this long, and for two requests, shows that the overload is over.
+const LULL: Micros = 250 * MILLISECOND;
 /// Workers that have ended report no idle time, so a cut that sheds nothing for this long is dropped.
 const CALM: Micros = SECOND;
 
@@ -83,7 +85,9 @@ pub struct Work {
 impl Shedder {
     /// A worker has taken a request. `idle` is how long it had none to take.
     pub fn begin(&self, now: Micros, idle: Micros, backlog: &impl Backlog) {
-        if idle > 0 {
+        if idle > LULL.max(2 * self.expected_time(0)) {
+            self.cut.store(0, Relaxed);
+        } else if idle > 0 {
             self.has_idled.store(true, Relaxed);
             self.pay(now, idle);
         }

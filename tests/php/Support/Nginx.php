@@ -14,9 +14,14 @@ final class Nginx
     /**
      * @param list<FpmPool> $pools kept running for as long as this object
      * @param string $config more directives for the server block
+     * @param string $http more directives for the http block
      */
-    public function __construct(string $frontController, public readonly array $pools, string $config = '')
-    {
+    public function __construct(
+        string $frontController,
+        public readonly array $pools,
+        string $config = '',
+        string $http = '',
+    ) {
         $this->port = Port::free();
         $folder = TempDir::create();
         $this->accessLog = "$folder/access.log";
@@ -28,7 +33,7 @@ final class Nginx
             $user
             daemon off;
             pid $folder/pid;
-            events { worker_connections 1000; }
+            events { worker_connections 10000; }
             http {
                 access_log $this->accessLog;
                 client_body_temp_path $folder/body;
@@ -36,6 +41,7 @@ final class Nginx
                 proxy_temp_path $folder/proxy;
                 scgi_temp_path $folder/scgi;
                 uwsgi_temp_path $folder/uwsgi;
+                $http
                 upstream pools { $upstreams }
                 server {
                     listen 127.0.0.1:$this->port;

@@ -1,0 +1,57 @@
+<?php
+
+declare(strict_types=1);
+
+namespace RateLimiter\Tests\Http;
+
+use PHPUnit\Framework\Attributes\TestWith;
+use PHPUnit\Framework\TestCase;
+use RateLimiter\Tests\Laravel\App;
+use RateLimiter\Tests\Support\BusySite;
+use RateLimiter\Tests\Support\FpmPool;
+use RateLimiter\Tests\Support\HttpClient;
+use RateLimiter\Tests\Support\Nginx;
+use RateLimiter\Tests\Support\Stores;
+use RateLimiter\Tests\Support\Traffic;
+
+final class QueueStarvationTest extends TestCase
+{
+    #[TestWith([false, 'shm'])]
+    #[TestWith([false, 'redis'])]
+    #[TestWith([true, 'shm'])]
+    public function testTheLatestWaitersGiveWayToAnotherRequest(bool $isGuarded, string $store): void
+    {
+        $rules = ['/queue' => ['limit' => '1/second queue 5', 'maxWait' => 9]];
+        $site = new BusySite($rules, 4, $isGuarded, Stores::dsn($store));
+        $traffic = (new Traffic())->add('/other', 1, 0.5, 0.5)->add('/queue', 1, 1.9, 1.9);
+        array_map(fn ($at) => $traffic->add('/queue', 1, $at, $at), [0, 0.05, 0.1, 0.15, 0.2]);
+        [, $waiter, $second, , , $other, $later] = $arrivals = $traffic->send($site->nginx, 30);
+
+        self::assertSame([200, 200, 200, 429, 429, 200, 200], array_column($arrivals, 'status'));
+        self::assertLessThan($waiter->at + $waiter->seconds, $other->at + $other->seconds);
+        // The turns that were given up are free, and the next comes a second after the last that was kept.
+        self::assertSame(1.0, round($later->at + $later->seconds - $second->at - $second->seconds));
+        ['allowed' => $allowed, 'denied' => $denied] = (new \RateLimiter($site->dsn))->stats();
+        self::assertSame([4, 2], [$allowed, $denied]);
+    }
+
+    public function testLaravelsWaiterGivesWayToo(): void
+    {
+        $path = App::create(['ratelimiter' => ['dsn' => Stores::dsn('shm')]]);
+        $pool = new FpmPool(['APP_PATH' => $path, 'APP_LIMIT' => '1'], 1, ['opcache.enable' => '1']);
+        $nginx = new Nginx(App::FRONT_CONTROLLER, [$pool], Traffic::NGINX_CONFIG);
+        HttpClient::send($nginx->url('/open'));
+        $traffic = (new Traffic())->add('/queue', 1, 0, 0)->add('/queue', 1, 0.1, 0.1)->add('/open', 1, 0.2, 0.2);
+
+        self::assertSame([200, 429, 200], array_column($traffic->send($nginx, 30), 'status'));
+    }
+
+    public function testWithWorkersToSpareTheWholeQueueWaits(): void
+    {
+        $site = new BusySite(['/queue' => ['limit' => '2/second queue 4', 'maxWait' => 9]], 12);
+        $arrivals = (new Traffic())->add('/queue', 8, 0, 0)->add('/other', 20, 0.2, 1.5)->send($site->nginx, 30);
+        $counts = array_count_values(array_column($arrivals, 'status'));
+
+        self::assertSame([25, 3], [$counts[200], $counts[429]]);
+    }
+}

@@ -60,7 +60,7 @@ test-servers: packages-test build
 		export REDIS_SERVER; \
 		$$REDIS_SERVER --version; \
 		cargo test --locked --no-default-features; \
-		scripts/phpunit tests/php/Extension tests/php/Faults; \
+		scripts/phpunit tests/php/Extension tests/php/Faults tests/php/Laravel/ServersTest.php; \
 	done
 
 test-imitations: packages-test build

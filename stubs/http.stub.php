@@ -156,9 +156,9 @@ namespace RateLimiter\Internal {
         /**
          * Admits and finishes a logged request, with no sleep.
          *
-         * @return ?array<string, bool> whether each key denied it, or null if the store had no room
+         * @return array<string, bool> whether each key denied it
          */
-        public function replay(\RateLimiter $limiter, ?string $plan, int $status, ?string $query): ?array {}
+        public function replay(\RateLimiter $limiter, ?string $plan, int $status, ?string $query): array {}
 
         /** The key whose numbers the decision shows. */
         public static function decidingKey(Decision $decision): string {}

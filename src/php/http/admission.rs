@@ -230,12 +230,8 @@ fn replay(given: Arguments) -> Answer {
     let decision = admission.admit(limiter, |_| Ok(()))?;
     admission.finish(limiter, decision.as_ref(), Some(given.integer(2)?), &[])?;
 
-    let decisions = || decision.iter().chain(&admission.shadows).chain(&admission.notices);
-    if decisions().any(|decision| !decision.verdict.allowed && decision.verdict.violated == 0) {
-        return Ok(zend::optional(None));
-    }
     Ok(zend::array(0, |denied_by_key| {
-        for decision in decisions() {
+        for decision in decision.iter().chain(&admission.shadows).chain(&admission.notices) {
             for hit in decision.hits() {
                 let is_denied = decision.violated().any(|(key, _)| key == hit.key);
                 denied_by_key.put(&zend::string(hit.key), zend::boolean(is_denied));

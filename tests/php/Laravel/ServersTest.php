@@ -54,6 +54,7 @@ final class ServersTest extends LaravelTestCase
 
     #[TestWith(['user default on nopass ~* +@all -time'])]
     #[TestWith(['user default on nopass ~* +@all -evalsha'])]
+    #[TestWith(['rename-command TIME ""'])]
     #[TestWith([self::ONLY_READS_OURS])]
     public function testAServerThatRefusesACommand(string $line): void
     {

@@ -62,8 +62,7 @@ final class Judge
             }
             $this->fromUntrustedProxy += (int) $admission->isProxyWarningDue();
             $this->now = $from + $step * (float) $place;
-            $deniedByKey = $admission->replay($this->limiter, $this->plan, (int) $status, $halves[1] ?? null)
-                ?? throw new \ValueError('The counters do not fit in memory. Run it again with a larger --size.');
+            $deniedByKey = $admission->replay($this->limiter, $this->plan, (int) $status, $halves[1] ?? null);
             $this->tally->count($deniedByKey, (int) $this->now);
         }
     }

@@ -4,6 +4,10 @@
 -- `fraction` is how much of the next unit has drained, in parts of a period, so that nothing drifts.
 -- `refunded` is all that was given back since the bucket was last empty. Once there is any, it is stored
 -- as one double after the counter's 49-byte header.
+--
+-- A hit's turn is the time at which it may go. `policy.turn` is one that it already has, and
+-- `policy.latest_turn` the last that its caller accepts. Only a cost that can ever fit comes with the latter.
+-- `divmod(a, b, c, d)` gives the quotient and the remainder of (a * b + c) / d.
 local divmod = ...
 
 -- How much of a charge can go back without taking from later callers: no more than the bucket has held at

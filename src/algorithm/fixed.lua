@@ -5,7 +5,7 @@
 local function fixed(policy, amount, room, at, stamp, used, window_end)
   local period, is_aligned, is_running = policy.period, policy.letter == 'f', used > 0 and at < window_end
   -- A window that has begun runs to its end, whatever starting day or time zone this caller has. Only a
-  -- counter's name can bring it another period, which applies at once.
+  -- counter's name can bring it another period, which applies at once. The eighth allows for long months.
   local could_be_its_own = period >= 86400e6 and window_end - at <= period + period / 8
   if not is_running or is_aligned and not could_be_its_own then
     local start = is_aligned and at - at % period or at

@@ -103,7 +103,7 @@ local function sliding(policy, amount, room, at, newest, total, before_newest, v
   local usage = (total - before_oldest) % 2 ^ 48
 
   if amount == 0 or usage > room then
-    -- The caller waits until its cost fits or, if it does or never will, until `remaining` grows.
+    -- The caller waits until its cost fits or, if it does or never will, until one more unit is free.
     local target, awaited = capacity - 1, oldest
     if usage > room and room >= 0 then target = room end
     if head < tail and usage > target + 1 then
@@ -114,7 +114,7 @@ local function sliding(policy, amount, room, at, newest, total, before_newest, v
     return usage <= room, usage, ends, total, before_newest, nil, nil, newest, awaited
   end
 
-  -- A hit with a later turn counts until a period after that.
+  -- A hit that waits until `policy.turn` counts until a period after that.
   at = policy.turn and policy.turn > at and policy.turn or at
   -- Past 1,000 hits, those in the same thousandth of the period share an entry.
   local cell, entries = (capacity > 1000 or tail - head >= 1000) and (period - period % 1000) / 1000 or 1, nil

@@ -30,13 +30,14 @@ local function take(hit, units)
 end
 
 -- The sorted `hits` without what `credits` give back. Each comes off the hit of its time, which may have
--- joined a later one, at most `reach` away. What that cannot cover comes off the hits before it.
-local function less_credits(hits, credits, reach)
+-- joined a later one, at most `reach` away. What that cannot cover comes off the hits before it. A credit
+-- for a hit that has expired, by `cutoff`, gives nothing.
+local function less_credits(hits, credits, cutoff, reach)
   table.sort(credits, by_time)
   local kept, first = {}, 1
   for _, credit in ipairs(credits) do
     while hits[first] and hits[first].time < credit.time do first = first + 1 end
-    local later, earlier, units = first, first - 1, credit.units
+    local later, earlier, units = first, first - 1, credit.time > cutoff and credit.units or 0
     while units > 0 and hits[later] and hits[later].time <= credit.time + reach do
       later, units = later + 1, take(hits[later], units)
     end
@@ -63,7 +64,7 @@ local function merge(policy, amount, _, _, newest, total, before_newest, value, 
     if units > 0 then hits[#hits + 1], amount = { time = hit.time, units = units }, amount - units end
   end
   table.sort(hits, by_time)
-  hits = less_credits(hits, policy.credits, policy.period / 1000)
+  hits = less_credits(hits, policy.credits, cutoff, policy.period / 1000)
   if #hits == 0 then return true, usage, 0, 0, 0, nil, '', newest end
 
   -- Hits at one time share an entry. Past 1,000 of them, so do those in one thousandth of the period.

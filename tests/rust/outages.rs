@@ -140,6 +140,25 @@ fn refunds_in_an_outage_reach_redis_and_a_failed_reset_changes_nothing() {
 }
 
 #[test]
+fn a_refund_counts_even_if_another_host_opened_the_counter_after_its_hit() {
+    let (servers, time) = (Servers::start(), Time::new());
+    let [a, b] = two_hosts(&servers, &time);
+    for limit in KINDS.map(limit) {
+        a.cut();
+        let [early, late] = [5, 4].map(|cost| charge(&a.limiter, "k", &limit, cost));
+        assert!(a.limiter.settle(&early, |_| Some(0)).unwrap());
+        time.advance(SECOND);
+        assert_eq!(b.admits("k", &limit, 1), 1);
+        a.mend();
+        a.pay(1);
+        assert_eq!(peek(&b.limiter, "k", &limit).remaining, 15, "{limit}");
+        assert!(a.limiter.settle(&late, |_| Some(0)).unwrap());
+        a.pay(1);
+        assert_eq!(peek(&b.limiter, "k", &limit).remaining, 19, "{limit}");
+    }
+}
+
+#[test]
 fn the_newest_reading_counts() {
     let (servers, time) = (Servers::start(), Time::new());
     let [a, b] = two_hosts(&servers, &time);

@@ -101,7 +101,7 @@ pub fn register() -> Registered {
             .takes("plan", Type::STRING.or_null())
             .takes("status", Type::INT)
             .takes("query", Type::STRING.or_null())
-            .returns(Type::ARRAY.or_null()),
+            .returns(Type::ARRAY),
         Method::new("decidingKey", handler!(deciding_key))
             .of_class()
             .takes("decision", decision::OBJECT)

@@ -1,8 +1,8 @@
 -- Goes before a script on a server that refuses TIME in scripts, and finds the server's clock to the
 -- millisecond: a key is dropped at once if the expiry that it is given has come.
 --
--- The last key is a spare one, and the last argument is the caller's guess. The better that is, the fewer
--- commands this takes.
+-- The last key is a spare one, and the last argument is the caller's guess in milliseconds. The better that
+-- is, the fewer commands this takes.
 local spare_key, guess = table.remove(KEYS), tonumber(table.remove(ARGV))
 
 local function has_come(milliseconds)
@@ -12,7 +12,7 @@ local function has_come(milliseconds)
   return redis.call('DEL', spare_key) == 0
 end
 
--- Gives what TIME would.
+-- Stands in for the script's call of TIME, and gives what that would.
 local function find_time()
   local past, future, step = guess, guess + 1, 1
   while has_come(future) do past, future, step = future, future + step, 2 * step end

@@ -13,6 +13,7 @@
 --   'read'     also gives a record of the counter for the reply
 --   'charge'   also adds `amount`, if the cost fits
 --   'adjust'   adds `amount` whatever the limit or a block. A negative one gives usage back.
+--              `policy.charged_at`, if given, is the time of the hit that it belongs to.
 -- `reblock`, if given, is a function from block.lua, which makes a new `block` of the old one.
 --
 -- Gives the record, whether the cost fitted, the new value, and the usage before.
@@ -45,7 +46,8 @@ local function update(mode, policy, key, value, now, amount, reblock)
 
   local is_changed, new_block = fits and amount ~= 0, reblock and reblock(block, now, fits, policy) or block
   if is_changed then
-    if usage == 0 then opened = amount > 0 and policy.charged_at or at end
+    if usage == 0 then opened = at end
+    if mode == 'adjust' and amount > 0 then opened = math.min(opened, policy.charged_at or at) end
     stamp, first, second = new_stamp or at, new_first, new_second
   else
     -- A denial keeps the usage for longer if the limit has been tightened. Nothing else moves the expiry.

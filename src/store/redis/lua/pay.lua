@@ -2,7 +2,8 @@
 --
 -- A host sends a debt until it hears that it was paid, so each unit must count once however often it comes.
 -- For that a debt's totals only run on, and KEYS[2] keeps a receipt: the id of this host's newest debt on the
--- counter, and the totals of its hits and of its credits that have been applied.
+-- counter, and the totals of its hits and of its credits that have been applied. A credit is a refund, at the
+-- time of its charge.
 local read_policy, update, adjust, merge = ...
 
 -- Reads a series: the total that the host knows to be applied, and then entries, each a time and the running
@@ -42,6 +43,8 @@ if ends <= now then return '' end
 
 local hits, hit_units, hits_total = unapplied(ARGV[3], paid)
 local credits, credit_units, credits_total = unapplied(ARGV[4], credited)
+redis.call('SET', KEYS[2], struct.pack('<ddd', id, hits_total, credits_total))
+redis.call('PEXPIREAT', KEYS[2], string.format('%d', math.ceil(ends / 1000)))
 if hit_units + credit_units == 0 then return '' end
 
 if policy.letter == 's' then
@@ -51,6 +54,7 @@ if policy.letter == 's' then
 elseif policy.letter == 'b' or policy.letter == 'q' then
   -- A bucket is paid as of now: no more than is left in the host's, and enough to be no emptier than that.
   local function units_from(time) return math.ceil((empty_at - math.max(time, now)) * policy.count / policy.period) end
+  -- With an amount of 0 the algorithm only reads. Its third result is when this bucket will be empty.
   local _, _, drained_at = policy.algorithm(policy, 0, 0, math.max(now, stamp), stamp, first, second, value)
   local amount = math.max(math.min(hit_units - credit_units, math.max(units_from(now), 0)), units_from(drained_at))
   -- The credits go in and out again, because later refunds reckon with all that was given back.
@@ -59,9 +63,9 @@ elseif policy.letter == 'b' or policy.letter == 'q' then
     value = adjust(policy, key, value, now, amount + credit_units)
   end
   policy.charged_at = nil
-  adjust(policy, key, value, now, math.min(amount + credit_units, 0) - credit_units)
+  adjust(policy, key, value, now, -credit_units)
 else
-  -- A fixed window that has to be opened ends when the host's did.
+  -- A fixed window that has to be opened ends when the host's did: that is the only boundary on offer.
   policy.calendar = { ends, ends, ends, ends }
   for _, hit in ipairs(hits) do
     policy.charged_at = hit.time
@@ -72,7 +76,4 @@ else
     value = adjust(policy, key, value, now, -credit.units)
   end
 end
-
-redis.call('SET', KEYS[2], struct.pack('<ddd', id, hits_total, credits_total))
-redis.call('PEXPIREAT', KEYS[2], string.format('%d', math.ceil(ends / 1000)))
 return ''

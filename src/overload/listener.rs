@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::fd::{BorrowedFd, RawFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::{AddressFamily, SocketAddrAny, getsockname, sockopt};
+use rustix::net::{AddressFamily, SocketAddrAny, getsockname};
 use smallvec::SmallVec;
 
 use super::Backlog;
@@ -131,16 +131,15 @@ fn borrow(number: RawFd) -> BorrowedFd<'static> {
     unsafe { BorrowedFd::borrow_raw(number) }
 }
 
-#[cfg(not(target_os = "macos"))]
+#[cfg(target_os = "linux")]
 fn is_listening(fd: BorrowedFd) -> bool {
-    sockopt::socket_acceptconn(fd).unwrap_or(false)
+    rustix::net::sockopt::socket_acceptconn(fd).unwrap_or(false)
 }
 
-/// macOS cannot be asked, but a stream that has no peer in a worker is one that listens.
-#[cfg(target_os = "macos")]
-fn is_listening(fd: BorrowedFd) -> bool {
-    sockopt::socket_type(fd) == Ok(rustix::net::SocketType::STREAM)
-        && rustix::net::getpeername(fd) == Err(rustix::io::Errno::NOTCONN)
+/// Elsewhere a socket's inode may not tell it from others, so no pool is found.
+#[cfg(not(target_os = "linux"))]
+fn is_listening(_: BorrowedFd) -> bool {
+    false
 }
 
 fn inode(fd: BorrowedFd) -> Option<u64> {

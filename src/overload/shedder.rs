@@ -34,6 +34,11 @@ const LONGEST_WAIT: Micros = 2 * SECOND;
 const MOST_PATIENCE: Micros = SECOND;
 /// A cut that will have emptied the backlog in this time is high enough.
 const DRAIN_TIME: Micros = 4 * SECOND;
+/// A cut is judged by this many served requests, or chance would decide in a small pool.
+const FAIR_TRIAL: i64 = 32;
+/// The wait that is borne while the pool starts workers, which FPM does once a second.
+const WAIT_WHILE_GROWING: Micros = 750 * MILLISECOND;
+const GROWS_EVERY: Micros = 1200 * MILLISECOND;
 const REVIEW_EVERY: Micros = 25 * MILLISECOND;
 /// In requests. Less would let a chance lull end the shedding, and more would let it outlast the overload.
 const MOST_DEBT: i64 = 24;
@@ -54,6 +59,7 @@ pub struct Shedder {
     /// Too much was shed, so the next request of the cut's priority is spared.
     has_idled: AtomicBool,
     reviewed_at: AtomicI64,
+    grown_at: AtomicI64,
     trial: Trial,
     mean_time: Mean,
     grades: [Grade; GRADES],
@@ -66,6 +72,7 @@ struct Trial {
     since: AtomicI64,
     first_length: AtomicI64,
     taken: AtomicI64,
+    served: AtomicI64,
     time_by_grade: [AtomicI64; GRADES],
 }
 
@@ -144,11 +151,17 @@ impl Shedder {
     /// A request that was not shed has held its worker for that long.
     pub fn served(&self, now: Micros, work: Option<Work>, time: Micros) {
         self.mean_time.add(time);
+        self.trial.served.fetch_add(1, Relaxed);
         if let Some(Work { claim, grade, expected_time }) = work {
             self.grades[grade].mean_time.add(time);
             self.clients.mean_time(claim).add(time);
             self.clients.add(now, claim, time - expected_time);
         }
+    }
+
+    /// The pool has a new worker, so it may not be at its size yet.
+    pub fn note_growth(&self, now: Micros) {
+        self.grown_at.store(now, Relaxed);
     }
 
     fn is_in_the_way(&self, now: Micros, grade: usize, cut: usize, backlog: &impl Backlog) -> bool {
@@ -171,14 +184,17 @@ impl Shedder {
         // A cut shows its effect only once the requests that it would have shed have ended.
         let one_request = self.expected_time(cut).max(self.expected_time(0)).min(MOST_PATIENCE);
         let least_stood = patience.stood.max((2 * one_request).min(MOST_PATIENCE));
-        if stood < least_stood {
+        let is_untried = cut > 0 && self.trial.served.load(Relaxed) < FAIR_TRIAL && stood < MOST_PATIENCE;
+        if stood < least_stood || is_untried {
             return;
         }
+        let is_growing = cut == 0 && now - self.grown_at.load(Relaxed) < GROWS_EVERY;
+        let least_wait = one_request.max(if is_growing { WAIT_WHILE_GROWING } else { patience.wait });
         let length = backlog.length();
         let is_too_long = |length: i64| {
             let wait = length * stood / self.trial.taken.load(Relaxed).max(1);
             let drained = self.trial.first_length.load(Relaxed) - length;
-            let is_long = length >= patience.length && wait >= patience.wait.max(one_request);
+            let is_long = length >= patience.length && wait >= least_wait;
             (is_long || wait >= LONGEST_WAIT) && length * stood > drained * DRAIN_TIME
         };
         // With no length to go by, only time tells a standing backlog from one that comes and goes.
@@ -227,7 +243,10 @@ impl Trial {
     fn start(&self, now: Micros, length: i64) {
         self.since.store(now, Relaxed);
         self.first_length.store(length, Relaxed);
-        self.time_by_grade.iter().chain([&self.taken]).for_each(|taken| taken.store(0, Relaxed));
+        self.time_by_grade
+            .iter()
+            .chain([&self.taken, &self.served])
+            .for_each(|count| count.store(0, Relaxed));
     }
 
     /// From `grade` up within its priority, the first that would shed half of what the backlog has grown by.

@@ -57,6 +57,7 @@ impl Worker {
         let Some((pool, listener)) = self.pool(Server::find) else { return };
         let now = uptime();
         if !self.has_worked.replace(true) {
+            pool.shedder.note_growth(now);
             pool.sleepers.note_growth(now);
         }
         let connection = if listener.is_empty() { None } else { listener.connection() };
@@ -181,7 +182,7 @@ impl Obstacle {
         if Server::get().map_or(&LOGGED, Server::logged).fetch_or(bit, Relaxed) & bit == 0 {
             log::write(match self {
                 Self::NoPool => {
-                    "priority sheds nothing here: it needs a pool of PHP-FPM or Apache workers, \
+                    "priority sheds nothing here: it needs a pool of PHP-FPM or Apache workers on Linux, \
                      and sees no backlog from a long-lived worker or the built-in server"
                 }
                 Self::KeptAlive => {

@@ -60,7 +60,7 @@ extern "C" fn start(_kind: i32, module: i32) -> i32 {
 }
 
 extern "C" fn start_request(_kind: i32, _module: i32) -> i32 {
-    worker::begin_request();
+    _ = std::panic::catch_unwind(worker::begin_request);
     _ = std::panic::catch_unwind(guard::start_request);
     0
 }
@@ -69,7 +69,7 @@ extern "C" fn end_request(_kind: i32, _module: i32) -> i32 {
     _ = std::panic::catch_unwind(guard::end_request);
     _ = std::panic::catch_unwind(permit::release_all);
     http::end_request();
-    worker::end_request();
+    _ = std::panic::catch_unwind(worker::end_request);
     0
 }
 

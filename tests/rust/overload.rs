@@ -213,6 +213,14 @@ fn the_client_that_floods_goes_first() {
 }
 
 #[test]
+fn a_small_slow_pool_does_not_blame_the_others_by_chance() {
+    let pool = Pool { request_time: 50 * MILLISECOND, ..TWO };
+    let streams =
+        [Stream { clients: 20, ..stream(Normal, 0.5) }, Stream { clients: 1, ..stream(Normal, 3.0) }];
+    (0..100).for_each(|seed| expect(pool, &streams, seed, |run| run.served(0) >= 0.95));
+}
+
+#[test]
 fn a_client_is_heavy_by_its_time_and_not_by_its_requests() {
     let pool = Pool { request_time: 10 * MILLISECOND, ..SIXTEEN };
     let few_but_slow = Stream { clients: 1, slowness: 30, ..stream(Normal, 3.0) };

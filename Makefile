@@ -10,7 +10,7 @@ OTHER_SERVERS := redis-server=6.2 redis-server=8.8 valkey-server=9.1
 # tests/php/Support/Imitations.php starts these.
 IMITATIONS := restricted slots serverless proxy
 
-.PHONY: build install uninstall package demo format lint test test-rust test-php test-all test-servers test-imitations test-newest-php test-slow bench
+.PHONY: build install uninstall package demo format lint test test-rust test-php test-all test-servers test-imitations test-newest-php test-slow bench bench-overload
 .NOTPARALLEL:
 
 build: packages-build
@@ -76,6 +76,9 @@ test-newest-php: packages-test
 
 bench: packages-test build
 	LIBRARIES=$$(scripts/libraries) scripts/php benches/run.php $(ARGS)
+
+bench-overload: packages-test build
+	LIBRARIES=$$(scripts/libraries) scripts/php benches/overload.php $(ARGS)
 
 packages-%:
 	@scripts/system-packages $*

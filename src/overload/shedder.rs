@@ -34,7 +34,7 @@ const LONGEST_WAIT: Micros = 2 * SECOND;
 const MOST_PATIENCE: Micros = SECOND;
 /// A cut that will have emptied the backlog in this time is high enough.
 const DRAIN_TIME: Micros = 4 * SECOND;
-/// A cut is judged by this many served requests, or chance would decide in a small pool.
+/// Chance decides how fast a few requests drain a backlog, so it takes this many to fail a cut early.
 const FAIR_TRIAL: i64 = 32;
 /// The wait that is borne while the pool starts workers, which FPM does once a second.
 const WAIT_WHILE_GROWING: Micros = 750 * MILLISECOND;
@@ -184,13 +184,15 @@ impl Shedder {
         // A cut shows its effect only once the requests that it would have shed have ended.
         let one_request = self.expected_time(cut).max(self.expected_time(0)).min(MOST_PATIENCE);
         let least_stood = patience.stood.max((2 * one_request).min(MOST_PATIENCE));
-        let is_untried = cut > 0 && self.trial.served.load(Relaxed) < FAIR_TRIAL && stood < MOST_PATIENCE;
-        if stood < least_stood || is_untried {
+        if stood < least_stood {
             return;
         }
         let is_growing = cut == 0 && now - self.grown_at.load(Relaxed) < GROWS_EVERY;
         let least_wait = one_request.max(if is_growing { WAIT_WHILE_GROWING } else { patience.wait });
         let length = backlog.length();
+        if cut > 0 && stood < MOST_PATIENCE && length.is_some_and(|length| !self.trial.has_failed(length)) {
+            return;
+        }
         let is_too_long = |length: i64| {
             let wait = length * stood / self.trial.taken.load(Relaxed).max(1);
             let drained = self.trial.first_length.load(Relaxed) - length;
@@ -247,6 +249,12 @@ impl Trial {
             .iter()
             .chain([&self.taken, &self.served])
             .for_each(|count| count.store(0, Relaxed));
+    }
+
+    /// Whether the backlog plainly still grows.
+    fn has_failed(&self, length: i64) -> bool {
+        self.served.load(Relaxed) >= FAIR_TRIAL
+            && length - self.first_length.load(Relaxed) > self.taken.load(Relaxed) / 2
     }
 
     /// From `grade` up within its priority, the first that would shed half of what the backlog has grown by.

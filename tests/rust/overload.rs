@@ -213,11 +213,14 @@ fn the_client_that_floods_goes_first() {
 }
 
 #[test]
-fn a_small_slow_pool_does_not_blame_the_others_by_chance() {
+fn chance_does_not_blame_the_others_for_a_flood() {
     let pool = Pool { request_time: 50 * MILLISECOND, ..TWO };
     let streams =
         [Stream { clients: 20, ..stream(Normal, 0.5) }, Stream { clients: 1, ..stream(Normal, 3.0) }];
     (0..100).for_each(|seed| expect(pool, &streams, seed, |run| run.served(0) >= 0.95));
+    let streams =
+        [Stream { clients: 20, ..stream(Normal, 0.65) }, Stream { clients: 1, ..stream(Normal, 4.0) }];
+    (0..40).for_each(|seed| expect(SIXTEEN, &streams, seed, |run| run.served(0) >= 0.95));
 }
 
 #[test]

@@ -15,7 +15,7 @@ final class Metrics
     private const FAMILIES = [
         'decisions_total' => ['counter', 'Calls that asked for a charge, by result.'],
         'shed_total' => ['counter', 'Requests turned away because their pool was overloaded.'],
-        'degraded_total' => ['counter', 'Decisions made without the store, or by evicting a counter.'],
+        'degraded_total' => ['counter', 'Decisions made without the store.'],
         'errors_total' => ['counter', 'Calls to the store that failed.'],
         'evictions_total' => ['counter', 'Live counters that full shared memory dropped.'],
         'round_trip_seconds' => ['histogram', 'Round trips to Redis.'],

@@ -136,6 +136,10 @@ impl Router {
         let (route, is_routed) = match after(path, script) {
             None => {
                 try_path(path, true);
+                // The server has rewritten the path to a page that has a rule.
+                if !is_index && self.root.names(script) {
+                    try_path(script, true);
+                }
                 let in_folder = after(path, folder).filter(|rest| rest.len() < path.len() && is_whole(rest));
                 let Some(route) = in_folder else { return };
                 (route, is_index || !self.names_pages)

@@ -31,6 +31,8 @@ final class ScriptPathTest extends HttpTestCase
     #[TestWith([self::PAGES, '/login.php', '/login.php/health', 1])]
     #[TestWith([self::PAGES, '/login.php', '/assets/../login.php', 1])]
     #[TestWith([self::PAGES, '/login.php', '/x/%2E%2e/./login.php/health', 1])]
+    #[TestWith([self::PAGES, '/login.php', '/blog/login.php', 1])]
+    #[TestWith([self::PAGES, '/login.php', '/sign-in', 1])]
     #[TestWith([self::PAGES, '/search.php', '/search.php/health', 3])]
     #[TestWith([self::PAGES, '/search.php', '/search.php/api/x', 3])]
     #[TestWith([self::PAGES, '/search.php', '/api/../search.php', 3])]

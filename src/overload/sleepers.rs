@@ -1,7 +1,7 @@
 //! How many of a pool's workers may sleep in a queue limit.
 //!
-//! Any number may, until a connection has to wait for a worker. Then the later half give way, and so on until
-//! nothing waits. The room that is left holds for a moment, so that a flood cannot fill the pool again at once.
+//! Any number may, until a connection has to wait in a pool that cannot grow. Then the later half give way, and so
+//! on until nothing waits. The room that is left holds for a moment, so that a flood cannot fill the pool again at once.
 
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 
@@ -9,8 +9,9 @@ use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// A sleeper looks up this often.
 pub const NAP: Micros = 10 * MILLISECOND;
-/// Long enough for a pool to start a worker on demand.
 const PATIENCE: Micros = 40 * MILLISECOND;
+/// FPM and Apache start workers once a second. A pool that has not by then is full, whatever it says.
+const GROWS_WITHIN: Micros = 1200 * MILLISECOND;
 const ROOM_HOLDS_FOR: Micros = SECOND;
 /// The place of a sleeper that was killed is free after this.
 const PLACE_LASTS: Micros = SECOND;
@@ -23,6 +24,7 @@ pub struct Sleepers {
     room: AtomicUsize,
     halved_at: AtomicI64,
     grown_at: AtomicI64,
+    asked_at: AtomicI64,
 }
 
 pub struct Place {
@@ -38,6 +40,7 @@ impl Default for Sleepers {
             room: AtomicUsize::new(0),
             halved_at: AtomicI64::new(0),
             grown_at: AtomicI64::new(0),
+            asked_at: AtomicI64::new(0),
         }
     }
 }
@@ -57,13 +60,24 @@ impl Sleepers {
     }
 
     /// Whether that sleeper may take another nap. The latest give way, since theirs are the last turns.
-    pub fn may_stay(&self, now: Micros, place: &Place, queued_since: Option<Micros>) -> bool {
+    /// `is_full` asks the server whether the pool has all the workers that it may have.
+    pub fn may_stay(
+        &self,
+        now: Micros,
+        place: &Place,
+        queued_since: Option<Micros>,
+        is_full: fn() -> bool,
+    ) -> bool {
         place.until.store(now + PLACE_LASTS, Relaxed);
-        let halved_at = self.halved_at.load(Relaxed);
-        let relieved_at = halved_at.max(self.grown_at.load(Relaxed));
-        if queued_since.is_some_and(|since| now - since.max(relieved_at) >= PATIENCE)
-            && self.halved_at.compare_exchange(halved_at, now, Relaxed, Relaxed).is_ok()
+        let (halved_at, grown_at) = (self.halved_at.load(Relaxed), self.grown_at.load(Relaxed));
+        let stood = queued_since.map_or(0, |since| now - since.max(halved_at).max(grown_at));
+        let was_full = self.room(now).is_some() && halved_at > grown_at;
+        let ask = |asked_at| (now - asked_at >= NAP).then_some(now);
+        if stood >= PATIENCE
+            && self.asked_at.try_update(Relaxed, Relaxed, ask).is_ok()
+            && (was_full || stood >= GROWS_WITHIN || is_full())
         {
+            self.halved_at.store(now, Relaxed);
             self.room.store(self.asleep(now).count() / 2, Relaxed);
         }
         let is_earlier = |other: &&Place| other.since.load(Relaxed) < place.since.load(Relaxed);

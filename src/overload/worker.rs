@@ -1,6 +1,7 @@
 //! This worker's part in its pool. A pool is watched from its first request that has a priority or a queue.
 
 use std::cell::{Cell, OnceCell};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::listener::Listener;
@@ -26,10 +27,14 @@ struct Worker {
     is_kept_alive: Cell<bool>,
 }
 
+static IS_FULL: OnceLock<fn() -> bool> = OnceLock::new();
+
 thread_local!(static WORKER: Worker = Worker::default());
 
 /// A server whose workers take one request at a time from a socket calls this before it forks them.
-pub fn prepare() {
+/// `is_full` tells a worker whether its pool is known to have all the workers that it may have.
+pub fn prepare(is_full: fn() -> bool) {
+    IS_FULL.get_or_init(|| is_full);
     Server::prepare();
 }
 
@@ -158,7 +163,8 @@ impl Sleeper {
         let Pool { shedder, sleepers } = self.pool;
         self.place.set(self.place.get().or_else(|| sleepers.take_place(now)));
         let queued_since = WORKER.with(|worker| shedder.observe(now, worker.listener()?));
-        self.place.get().is_some_and(|place| sleepers.may_stay(now, place, queued_since))
+        let place = self.place.get().zip(IS_FULL.get());
+        place.is_some_and(|(place, &is_full)| sleepers.may_stay(now, place, queued_since, is_full))
     }
 }
 

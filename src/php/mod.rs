@@ -7,6 +7,7 @@ mod bulk;
 mod clock;
 mod costs;
 mod decision;
+mod fpm;
 mod guard;
 #[allow(unsafe_code, reason = "it walks the engine's arrays")]
 mod http;
@@ -43,7 +44,7 @@ extern "C" fn start(_kind: i32, module: i32) -> i32 {
         crate::store::shm::prepare_stand_ins();
     }
     if zend::is_worker_pool() {
-        worker::prepare();
+        worker::prepare(fpm::is_pool_full);
     }
     let classes = [
         zend::register_exceptions,

@@ -274,7 +274,10 @@ fn sleepers_stay_until_a_connection_has_waited() {
     let sleepers = Box::<Sleepers>::default();
     let places: Vec<_> = (0..5).map(|number| sleepers.take_place(START + number).unwrap()).collect();
     let staying = |ms: i64, queued_since| -> Vec<bool> {
-        places.iter().map(|place| sleepers.may_stay(START + ms * MILLISECOND, place, queued_since)).collect()
+        places
+            .iter()
+            .map(|place| sleepers.may_stay(START + ms * MILLISECOND, place, queued_since, || true))
+            .collect()
     };
     assert_eq!(staying(500, None), [true; 5]);
     let queued_since = Some(START + 500 * MILLISECOND);
@@ -287,7 +290,7 @@ fn sleepers_stay_until_a_connection_has_waited() {
     assert!(!sleepers.has_room(START + 600 * MILLISECOND));
     places[0].leave();
     assert!(sleepers.has_room(START + 600 * MILLISECOND));
-    assert!(!sleepers.may_stay(START + 610 * MILLISECOND, places[1], queued_since));
+    assert!(!sleepers.may_stay(START + 610 * MILLISECOND, places[1], queued_since, || false));
     assert!(!sleepers.has_room(START + 1600 * MILLISECOND));
     assert!(sleepers.has_room(START + 1610 * MILLISECOND));
 }
@@ -297,5 +300,15 @@ fn a_sleeper_that_was_killed_is_not_counted() {
     let (sleepers, later) = (Box::<Sleepers>::default(), START + 2 * SECOND);
     (0..8).for_each(|_| _ = sleepers.take_place(START));
     let place = sleepers.take_place(later).unwrap();
-    assert!(!sleepers.may_stay(later, place, Some(START)));
+    assert!(!sleepers.may_stay(later, place, Some(START), || true));
+}
+
+#[test]
+fn sleepers_wait_for_a_pool_to_grow_but_not_for_ever() {
+    let sleepers = Box::<Sleepers>::default();
+    let place = sleepers.take_place(START).unwrap();
+    let stays = |ms: i64| sleepers.may_stay(START + ms * MILLISECOND, place, Some(START), || false);
+    assert!(stays(900));
+    sleepers.note_growth(START + SECOND);
+    assert_eq!([1500, 2100, 2200].map(stays), [true, true, false]);
 }

@@ -35,6 +35,24 @@ final class QueueStarvationTest extends TestCase
         self::assertSame([4, 2], [$allowed, $denied]);
     }
 
+    #[TestWith(['pm = ondemand'])]
+    #[TestWith(["pm = dynamic\npm.start_servers = 2\npm.min_spare_servers = 1\npm.max_spare_servers = 3"])]
+    public function testNobodyGivesWayWhileThePoolCanGrow(string $pool): void
+    {
+        $site = new BusySite(['/queue' => '10/second queue 10'], 50, true, pool: $pool);
+        $arrivals = (new Traffic())->add('/queue', 9, 0, 0)->send($site->nginx, 30);
+
+        self::assertSame(array_fill(0, 9, 200), array_column($arrivals, 'status'));
+    }
+
+    public function testAPoolThatHasGrownToItsCeilingIsNotStarved(): void
+    {
+        $site = new BusySite(['/queue' => ['limit' => '1/5s queue 5', 'maxWait' => 30]], 1, pool: 'pm = ondemand');
+        $traffic = (new Traffic())->add('/queue', 1, 0, 0)->add('/queue', 1, 0.2, 0.2)->add('/other', 1, 0.4, 0.4);
+
+        self::assertSame([200, 429, 200], array_column($traffic->send($site->nginx, 30), 'status'));
+    }
+
     public function testLaravelsWaiterGivesWayToo(): void
     {
         $path = App::create(['ratelimiter' => ['dsn' => Stores::dsn('shm')]]);

@@ -7,7 +7,7 @@ mod rules_file;
 mod settings;
 
 use std::cell::{Cell, RefCell};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use self::memo::{Memo, Topic};
@@ -54,7 +54,10 @@ pub fn default_dsn(rules: &Path) -> String {
 }
 
 fn name_for(rules: &Path) -> String {
-    let plain: PathBuf = rules.components().collect();
+    let mut plain = PathBuf::new();
+    for part in rules.components() {
+        if part == Component::ParentDir { _ = plain.pop() } else { plain.push(part) }
+    }
     format!("guard-{:016x}", limit::hash(plain.as_os_str().as_encoded_bytes()) as u64)
 }
 

@@ -72,6 +72,7 @@ pub fn start_request() {
     HEADER_LINES.take();
     if ini::has_rules() && zend::method().is_some() {
         zend::install_hooks::<Guard>();
+        zend::forget_exit_status();
         STAGE.set(Stage::Undecided);
     }
 }

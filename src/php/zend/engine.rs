@@ -10,8 +10,8 @@ pub const ZEND_ATTRIBUTE_PERSISTENT: u32 = 1;
 pub const ZEND_CALL_HAS_EXTRA_NAMED_PARAMS: u32 = 1 << 27;
 pub const SAPI_HEADER_DO_SEND: c_int = 2;
 pub const PHP_STREAM_FREE_CLOSE: c_int = 3;
-/// E_ERROR, E_PARSE, E_CORE_ERROR, E_COMPILE_ERROR, E_USER_ERROR and E_RECOVERABLE_ERROR.
-pub const E_FATAL_ERRORS: c_int = 1 | 4 | 16 | 64 | 256 | 4096;
+/// What a fatal error or an uncaught exception leaves.
+pub const EXIT_STATUS_OF_DEATH: c_int = 255;
 
 /// From a file's handle to its program.
 pub type CompileFile = unsafe extern "C" fn(file: *mut c_void, kind: c_int) -> *mut c_void;

@@ -6,7 +6,7 @@ use std::ffi::CStr;
 
 use ext_php_rs::ffi;
 use ext_php_rs::types::{ZendHashTable, Zval};
-use ext_php_rs::zend::{Function, ProcessGlobals, SapiGlobals};
+use ext_php_rs::zend::{ExecutorGlobals, Function, ProcessGlobals, SapiGlobals};
 use smallvec::SmallVec;
 
 use super::engine;
@@ -88,11 +88,14 @@ pub fn has_response_header(name: &str) -> bool {
     })
 }
 
+/// For the start of a request: servers leave the status with which the last script ended.
+pub fn forget_exit_status() {
+    ExecutorGlobals::get_mut().exit_status = 0;
+}
+
 /// None if the script died of an error or an exception, whatever status that left.
 pub fn response_status() -> Option<i64> {
-    let process = ProcessGlobals::get();
-    let has_died =
-        !process.last_error_message.is_null() && process.last_error_type & engine::E_FATAL_ERRORS != 0;
+    let has_died = ExecutorGlobals::get().exit_status == engine::EXIT_STATUS_OF_DEATH;
     let status = SapiGlobals::get().sapi_headers.http_response_code;
     (!has_died).then_some(if status == 0 { 200 } else { status.into() })
 }

@@ -18,8 +18,8 @@ pub(super) use self::arguments::handler;
 pub use self::arguments::{Arguments, KeyText, run};
 pub use self::class::{Declaration, Method, Registered};
 pub use self::exchange::{
-    Superglobal, has_response_header, method, request_body, request_header, response_status, server_variable,
-    write_output,
+    Superglobal, forget_exit_status, has_response_header, method, request_body, request_header,
+    response_status, server_variable, write_output,
 };
 pub use self::fault::{Answer, Fault, register_exceptions, with_bailout_guards};
 pub use self::hooks::{Hooks, forget_hooks, install_hooks};

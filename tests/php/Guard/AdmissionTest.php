@@ -126,7 +126,8 @@ final class AdmissionTest extends TestCase
         $site = new Site($server, ['/login' => ['limit' => '2/hour', 'refundWhen' => [200]]]);
 
         self::assertSame([200, 200, 200], $site->statuses('/login', '/login?do=nothing', '/login'));
-        self::assertSame([401, 200, 429], $site->statuses('/login?status=401', '/login?do=throw', '/login'));
+        self::assertSame([200, 200, 200], $site->statuses('/login?do=throw', '/login', '/login'));
+        self::assertSame([401, 429], $site->statuses('/login?status=401', '/login'));
     }
 
     #[DataProviderExternal(Site::class, 'servers')]

@@ -60,7 +60,8 @@ final class SettingsTest extends TestCase
     public function testCheckNamesTheDefaultStore(): void
     {
         $site = new Site('built-in', ['/*' => '1/hour'], ['ratelimiter.dsn' => '']);
-        $dsn = (new Run(['check', $site->rulesFile, '--json']))->json()['default_dsn'];
+        $roundabout = preg_replace('~/([^/]+)/[^/]+$~', '/$1/..$0', $site->rulesFile);
+        $dsn = (new Run(['check', $roundabout, '--json']))->json()['default_dsn'];
         $site->send();
 
         Run::on($dsn, 'reset', '127.0.0.1', '--rules', $site->rulesFile, '--name', 'guard');

@@ -17,6 +17,7 @@ switch ($_GET['do'] ?? '') {
         break;
     case 'throw':
         ini_set('display_errors', '1');
+        register_shutdown_function(fn () => @trigger_error('a later error, which is not fatal'));
         throw new RuntimeException('as asked');
     case 'exhaust':
         ini_set('memory_limit', '4M');

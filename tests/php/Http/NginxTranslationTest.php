@@ -50,7 +50,7 @@ final class NginxTranslationTest extends HttpTestCase
             $matcher = new Matcher(['default' => json_decode($rule, true)], [], 'Via', 64, [], 'none', $rule, 1);
             // A replay takes its turn without sleeping for it.
             $denials = array_map(
-                fn () => $matcher->match('GET', '/', [], '')->replay($this->limiter, null, 200),
+                fn () => $matcher->match('GET', '/', [], '')->replay($this->limiter, null, 200, null),
                 range(1, 25),
             );
             self::assertSame((int) $expected, 25 - count(array_filter($denials, array_filter(...))), $rule);

@@ -19,6 +19,8 @@ pub type CompileFile = unsafe extern "C" fn(file: *mut c_void, kind: c_int) -> *
 unsafe extern "C" {
     /// One for the process, in a thread-safe build too.
     pub static mut zend_compile_file: Option<CompileFile>;
+    /// Builds that superglobal, if it has not been built yet.
+    pub fn zend_is_auto_global_str(name: *const c_char, length: usize) -> bool;
     pub fn cfg_get_entry(name: *const c_char, length: usize) -> *mut Zval;
     pub fn display_ini_entries(module: *mut ModuleEntry);
 

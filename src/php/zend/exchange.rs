@@ -6,7 +6,7 @@ use std::ffi::CStr;
 
 use ext_php_rs::ffi;
 use ext_php_rs::types::{ZendHashTable, Zval};
-use ext_php_rs::zend::{ExecutorGlobals, Function, ProcessGlobals, SapiGlobals};
+use ext_php_rs::zend::{ExecutorGlobals, Function, SapiGlobals};
 use smallvec::SmallVec;
 
 use super::engine;
@@ -44,8 +44,9 @@ pub fn server_variable(name: &str) -> Option<&'static [u8]> {
             text.push(0);
             return bytes(ask(text.as_ptr().cast(), name.len()));
         }
+        // ext-php-rs builds it behind a shared reference, and an optimised build then does not see it.
+        engine::zend_is_auto_global_str(c"_SERVER".as_ptr(), c"_SERVER".count_bytes());
     }
-    ProcessGlobals::get().http_server_vars()?;
     Some(Superglobal::Server.array()?.get(name)?.zend_str()?.as_bytes())
 }
 

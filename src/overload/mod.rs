@@ -14,6 +14,11 @@ pub mod shedder;
 pub mod sleepers;
 pub mod worker;
 
+use crate::time::{MILLISECOND, Micros};
+
+/// FPM and Apache start workers once a second. A pool that has started none for this long has stopped growing.
+const GROWS_WITHIN: Micros = 1200 * MILLISECOND;
+
 /// What goes first under overload, lowest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
 
 use super::clients::{Clients, SHARES};
 use super::mean::Mean;
-use super::{Backlog, Claim, Priority};
+use super::{Backlog, Claim, GROWS_WITHIN, Priority};
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// Grades count from 1, so that a cut of 0 sheds nothing.
@@ -36,9 +36,8 @@ const MOST_PATIENCE: Micros = SECOND;
 const DRAIN_TIME: Micros = 4 * SECOND;
 /// Chance decides how fast a few requests drain a backlog, so it takes this many to fail a cut early.
 const FAIR_TRIAL: i64 = 32;
-/// The wait that is borne while the pool starts workers, which FPM does once a second.
+/// The wait that is borne while the pool starts workers.
 const WAIT_WHILE_GROWING: Micros = 750 * MILLISECOND;
-const GROWS_EVERY: Micros = 1200 * MILLISECOND;
 const REVIEW_EVERY: Micros = 25 * MILLISECOND;
 /// In requests. Less would let a chance lull end the shedding, and more would let it outlast the overload.
 const MOST_DEBT: i64 = 24;
@@ -187,7 +186,7 @@ impl Shedder {
         if stood < least_stood {
             return;
         }
-        let is_growing = cut == 0 && now - self.grown_at.load(Relaxed) < GROWS_EVERY;
+        let is_growing = cut == 0 && now - self.grown_at.load(Relaxed) < GROWS_WITHIN;
         let least_wait = one_request.max(if is_growing { WAIT_WHILE_GROWING } else { patience.wait });
         let length = backlog.length();
         if cut > 0 && stood < MOST_PATIENCE && length.is_some_and(|length| !self.trial.has_failed(length)) {

@@ -5,13 +5,12 @@
 
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 
+use super::GROWS_WITHIN;
 use crate::time::{MILLISECOND, Micros, SECOND};
 
 /// A sleeper looks up this often.
 pub const NAP: Micros = 10 * MILLISECOND;
 const PATIENCE: Micros = 40 * MILLISECOND;
-/// FPM and Apache start workers once a second. A pool that has not by then is full, whatever it says.
-const GROWS_WITHIN: Micros = 1200 * MILLISECOND;
 const ROOM_HOLDS_FOR: Micros = SECOND;
 /// The place of a sleeper that was killed is free after this.
 const PLACE_LASTS: Micros = SECOND;
